@@ -163,11 +163,17 @@ class TurnTaking:
 
 def _advance(workers: Sequence[Worker], until_step: int, at_once: bool = False) -> None:
     living = [worker for worker in workers if not worker.has_ended]
-    for group in [living] if at_once else [[worker] for worker in living]:
-        for worker in group:
+    if at_once:
+        for worker in living:
             worker.order(until_step)
-        for worker in group:
+        for worker in living:
             worker.status = worker.hear()
+        return
+    core = None
+    for worker in living:
+        worker.order(until_step, core)
+        worker.status = worker.hear()
+        core = worker.status.core
 
 
 def _end(workers: Sequence[Worker]) -> None:

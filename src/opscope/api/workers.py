@@ -123,10 +123,10 @@ class Worker:
     def has_ended(self) -> bool:
         return self.status.exit_status is not None
 
-    def order(self, until_step: int | None) -> None:
+    def order(self, until_step: int | None, core: int | None = None) -> None:
         assert self._process.stdin
         with suppress(OSError):  # it has died, which `hear` will say
-            self._process.stdin.write(f"{json.dumps(until_step)}\n".encode())
+            self._process.stdin.write(f"{json.dumps([until_step, core])}\n".encode())
             self._process.stdin.flush()
 
     def hear(self) -> Status:

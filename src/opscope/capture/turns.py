@@ -1,9 +1,11 @@
 """One side of `opscope diff --run`: a program that runs only when it is told to, a few steps at a time.
 
 It needs nothing but the standard library and the framework, since it may run in another interpreter. Each line of
-standard input is an order: the count of steps to reach, or null to end. Each line of standard output is a Status.
+standard input is an order: the count of steps to reach, or null to end, and the core to start on. Each line of
+standard output is a Status.
 """
 
+import ctypes
 import json
 import os
 import platform
@@ -39,6 +41,8 @@ class Status(NamedTuple):
     exit_status: int | None = None
     failure: str | None = None
     """Why there is no profile."""
+    core: int | None = None
+    """Where its turn ended, if the system says."""
 
 
 class Turns(Session):
@@ -73,17 +77,18 @@ class Turns(Session):
 
     def wait(self, exit_status: int | None = None) -> None:
         """Report, and block until the next order."""
-        on_gpu = self._note_steps(ended=exit_status is not None)
+        core, on_gpu = _current_core(), self._note_steps(ended=exit_status is not None)
         self._running_ns += time.perf_counter_ns() - self._resumed_ns
         if self.finder.rule == Rule.MODULE and self._may_train is None and self._capture:
             self._may_train = self.options.step_on is None and self._capture.will_train()
         provisional = self.finder.rule == Rule.MODULE and bool(self._may_train)
         in_background = self._settles and bool(self.finder.steps) and (_has_helpers() or not self._settle())
         facts = (self._framework, self.finder.rule_words, provisional, on_gpu, in_background)
-        self.reply(Status(self._steps_ns, self._running_ns, *facts, exit_status))
+        self.reply(Status(self._steps_ns, self._running_ns, *facts, exit_status, core=core))
         if not (order := self._orders.readline()):
             os._exit(1)  # opscope is gone
-        self._until = json.loads(order)
+        self._until, core = json.loads(order)
+        _move_to(core)
         self._others_cpu_s, self._resumed_ns = _others_cpu_s(), time.perf_counter_ns()
 
     def reply(self, status: Status) -> None:
@@ -167,6 +172,18 @@ def _wait_for_gpu() -> bool:
         jax.block_until_ready(jax.live_arrays())
         return True
     return False
+
+
+def _current_core() -> int | None:
+    return int(ctypes.CDLL(None).sched_getcpu()) if sys.platform == "linux" else None
+
+
+def _move_to(core: int | None) -> None:
+    """Cores differ in speed for seconds at a time, so both sides use the same. The thread is free to leave it again."""
+    if sys.platform == "linux" and core in (allowed := os.sched_getaffinity(0)):
+        with suppress(OSError):
+            os.sched_setaffinity(0, {core})
+            os.sched_setaffinity(0, allowed)
 
 
 def _others_cpu_s() -> float:

@@ -13,7 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, permutations
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -31,6 +31,7 @@ from opscope.capture.options import Options
 
 WORKLOAD = Path(__file__).with_name("diff_workload.py")
 RUNS_A_SIDE = 5
+BENCHMARKED = ("relu", "exp", "softmax", "dot", "sum")
 SHARE_FOR_WHOLE_CALLS = 0.15
 
 
@@ -79,6 +80,10 @@ def record(folder, plan, seconds, whole_calls):
             path = folder / f"saved{percent}-{number:03}{name}.opscope"
             run = [sys.executable, "-m", "opscope", "run", "-q", "--exit", "--force", "-o", str(path)]
             subprocess.run([*run, *command(plan, percent)], check=True, stdout=subprocess.DEVNULL)
+        if number % 2 == 0:
+            opscope.benchmark(*BENCHMARKED, quick=True, threads=plan["threads"]).save(
+                folder / f"bench-{number:03}.opscope"
+            )
         for percent, taking in turns.items():
             began = time.monotonic()
             taking.time_pair()
@@ -162,12 +167,17 @@ def table_row(machine, mode, planted, results, operator):
 def evaluate(folder, operator, null_trials, planted_trials):
     chance, log = random.Random(0), json.loads((folder / "log.json").read_text())
     plain, slowed = ledgers_in(folder, "saved0"), ledgers_in(folder, "saved30")
+    benchmarks = list(permutations(map(opscope.load, sorted(folder.glob("bench-*.opscope"))), 2))
+    benchmarks = chance.sample(benchmarks, min(null_trials, len(benchmarks)))
     modes = [
+        ("one benchmark a side", "nothing", [opscope.diff(*pair) for pair in benchmarks]),
         ("one run a side", "nothing", saved_comparisons(plain, plain, 1, null_trials, chance)),
         ("five runs a side", "nothing", saved_comparisons(plain, plain, RUNS_A_SIDE, null_trials, chance)),
         ("five runs a side", "30%", saved_comparisons(plain, slowed, RUNS_A_SIDE, planted_trials, chance)),
     ]
-    notes = [f"{len(plain)} saved runs, and {len(slowed)} with 30% planted"]
+    notes = [
+        f"{len(plain)} saved runs, {len(slowed)} with 30% planted, and {len(list(folder.glob('bench-*')))} benchmarks"
+    ]
     for percent, planted, trials in ((0, "nothing", null_trials), (10, "10%", planted_trials)):
         timings = Timings(*log["timings"][str(percent)])
         ledgers = list(zip(*(ledgers_in(folder, f"{side}{percent}") for side in ("before", "after")), strict=True))

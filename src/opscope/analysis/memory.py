@@ -5,7 +5,7 @@ import polars as pl
 from opscope.analysis.attribution import KIND, step_at
 from opscope.analysis.ledger import Ledger
 from opscope.model.report import Memory, MemoryOwner
-from opscope.model.vocabulary import HELD_BEFORE, NO_LAYER, NO_OPERATOR
+from opscope.model.vocabulary import HELD_BEFORE, NO_LAYER, NO_OPERATOR, OPTIMIZER
 
 _BYTES = pl.col("bytes")
 
@@ -66,7 +66,7 @@ def with_owners(ledger: Ledger, events: pl.DataFrame) -> pl.DataFrame:
             break
         holder = spans["parent"].gather(holder).zip_with(ended, holder)
     found = spans.select(pl.col("layer", "phase", "source", "operator").gather(holder))
-    unlayered = pl.when(pl.col("phase") == "optimizer").then(pl.lit("(optimizer)")).otherwise(pl.lit(NO_LAYER))
+    unlayered = pl.when(pl.col("phase") == "optimizer").then(pl.lit(OPTIMIZER)).otherwise(pl.lit(NO_LAYER))
     return events.hstack(found).with_columns(
         operator=spans["name"].gather(found["operator"]).fill_null(NO_OPERATOR), layer=pl.coalesce("layer", unlayered)
     )

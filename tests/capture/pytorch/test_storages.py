@@ -54,3 +54,21 @@ def test_gradients_and_optimizer_state_count_once(others, warmup):
     # The weight, its momentum and its gradient; the gradient is gone when the 6 MiB are made.
     assert round((recording.profile.meta.held_bytes - others) / MIB, 1) == 12
     assert peak_mib(recording, others) == 4 + 4 + 6
+
+
+def test_weights_within_a_mapped_file_count_once(others, tmp_path):
+    torch.save([mebibytes(2), mebibytes(4)], tmp_path / "weights.pt")
+    with opscope.profile(warmup=1, steps=1) as recording:
+        weights = torch.load(tmp_path / "weights.pt", mmap=True)
+        for _ in range(2):
+            weights[0].sum()
+            recording.step()
+    assert peak_mib(recording, others) == 2 + 4
+
+
+def test_tensors_over_one_numpy_array_count_once(others):
+    array = np.ones(8 * MIB, np.uint8)
+    tensors = [torch.from_numpy(part) for part in (array[: 6 * MIB], array[MIB : 2 * MIB], array[4 * MIB :])]
+    with opscope.profile() as recording:
+        tensors[1][:1].clone()
+    assert peak_mib(recording, others) == 8

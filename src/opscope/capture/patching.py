@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from opscope.capture.frameworks import Host
 from opscope.capture.layers import Node
-from opscope.capture.sources import LineTracer, OpenRange
+from opscope.capture.sources import TRACER_TAKEN, LineTracer, OpenRange
 
 Hook = Callable[..., Any]
 
@@ -67,7 +67,7 @@ class PatchingCapture:
     def began(self) -> bool:
         self.recording = True
         if self._lines and not self._lines.start():
-            self.warnings.add("Source lines were not recorded: a debugger or a coverage tool is tracing Python.")
+            self.warnings.add(TRACER_TAKEN)
         return True
 
     def ended(self) -> None:

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from opscope.model.vocabulary import SOURCE_MARK
 
 _PACKAGE = Path(__file__).parents[1]
+TRACER_TAKEN = "Source lines were not recorded: a debugger or a coverage tool is tracing Python."
 _names: dict[str, str] = {}
 
 

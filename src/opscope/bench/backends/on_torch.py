@@ -1,7 +1,7 @@
 """PyTorch, eager or compiled."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from importlib import import_module
 from itertools import accumulate
@@ -19,6 +19,7 @@ from opscope.bench.timer import Call
 _LEAST_HOLD_SECONDS = 1e-4
 _MOST_HOLD_SECONDS = 2e-2
 _CYCLES_PER_SECOND = 2e9
+_LEGACY_PROFILER = ("_profiler_enabled", "_enable_profiler_legacy", "_disable_profiler_legacy")
 
 
 class Framework(Backend):
@@ -67,7 +68,8 @@ class Framework(Backend):
         # Every case shares the frame below, and would use up its limit of recompilations.
         torch.compiler.reset()
         # A donated buffer is overwritten by the first backward pass.
-        import_module("torch._functorch.config").__setattr__("donated_buffer", False)
+        with suppress(ImportError, AttributeError):
+            import_module("torch._functorch.config").__setattr__("donated_buffer", False)
         return torch.compile(lambda *inputs: function(*inputs), dynamic=False)
 
     def forward(self, function: Callable[..., Any], inputs: Sequence[Any], as_given: bool = False) -> Call:
@@ -84,6 +86,8 @@ class Framework(Backend):
         if isinstance(function, torch.nn.Module):
             leaves += [parameter for parameter in function.parameters() if parameter.requires_grad]
         incoming = torch.from_numpy(upstream(tuple(output.shape))).to(output, copy=True)
+        if not hasattr(torch.autograd.graph, "_engine_run_backward"):
+            return partial(torch.autograd.grad, output, leaves, incoming, retain_graph=True, allow_unused=True)
         # What torch.autograd.grad calls, after checks that would count in every call's time and that import SymPy.
         options = {"keep_graph": True, "create_graph": False, "allow_unreachable": True, "accumulate_grad": False}
         return partial(
@@ -102,7 +106,8 @@ class Framework(Backend):
             if self._flush is not None:
                 self._flush.zero_()
             # The stream is held while the host launches, so that the events time the kernels and not the launches.
-            torch.cuda._sleep(int(self._hold_seconds * _CYCLES_PER_SECOND))
+            if hasattr(torch.cuda, "_sleep"):
+                torch.cuda._sleep(int(self._hold_seconds * _CYCLES_PER_SECOND))
             began = perf_counter()
             start.record()
             for _ in range(loops):
@@ -119,6 +124,8 @@ class Framework(Backend):
             torch.cuda.reset_peak_memory_stats(self.device)
             call()
             return int(torch.cuda.max_memory_allocated(self.device) - held)
+        if not all(hasattr(torch.autograd, name) for name in _LEGACY_PROFILER):
+            return None
         if torch.autograd._profiler_enabled():  # a profiler started inside another empties the outer one
             return None
         # The older profiler starts at once and prints nothing, where Kineto's first start takes seconds.

@@ -15,8 +15,12 @@ from opscope.capture.frameworks import Host
 from opscope.capture.layers import Node
 from opscope.capture.pytorch.eager import never_compiled, open_range
 from opscope.capture.pytorch.modules import ModuleTree, holds, module_of
+from opscope.capture.pytorch.private import private
 from opscope.capture.sources import OpenRange, frames_from
 from opscope.model.vocabulary import GENERATING_MARK, LAYER_MARK
+
+# Without it, a layer that checkpointing calls again looks like a call of the program's own.
+_graph_task_id = private("_C._current_graph_task_id", lambda: -1)
 
 
 @dataclass(slots=True, eq=False)
@@ -143,7 +147,7 @@ def _pop(stack: list[_Call], module: Any) -> _Call:
 
 
 def _in_backward() -> bool:
-    return bool(torch._C._current_graph_task_id() != -1)
+    return bool(_graph_task_id() != -1)
 
 
 def _requires_grad(output: object, depth: int = 2) -> bool:

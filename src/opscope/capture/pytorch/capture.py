@@ -5,6 +5,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -17,10 +18,11 @@ from opscope.capture.layers import with_layer_paths
 from opscope.capture.pytorch import hooks
 from opscope.capture.pytorch.calls import ModuleCalls
 from opscope.capture.pytorch.eager import leave_mark, open_range
-from opscope.capture.pytorch.kineto import Profiler, joined_trace
+from opscope.capture.pytorch.kineto import Profiler, PublicProfiler, joined_trace, start_profiler
 from opscope.capture.pytorch.optimizers import ParameterLists, optimizer_facts
+from opscope.capture.pytorch.private import do_nothing, private
 from opscope.capture.pytorch.storages import Storages
-from opscope.capture.sources import LineTracer
+from opscope.capture.sources import TRACER_TAKEN, LineTracer
 from opscope.model.errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 class _Run:
     """One run of the profiler, and what was noted when it stopped."""
 
-    profiler: Profiler
+    profiler: Profiler | PublicProfiler
     thread_id: int = field(default_factory=threading.get_native_id)
     storages: Storages = field(default_factory=Storages)
     folder: Path | None = None
@@ -59,7 +61,7 @@ class TorchCapture:
         self._warnings: set[str] = set()
         self._compile_ns_before = _compile_ns()
         if _has_gpu_support() and not torch.cuda.is_initialized():
-            torch.cuda._lazy_call(host.restart)
+            private("cuda._lazy_call", do_nothing)(host.restart)
 
     @property
     def recording(self) -> bool:
@@ -70,13 +72,13 @@ class TorchCapture:
         if hooks.profiler_is_taken() or (eagerly and _gpu_is_asleep()):
             return False
         # While torch runs the calls that it queued for CUDA's start, it doesn't call itself initialized yet.
-        on_gpu = torch.cuda.is_initialized() or getattr(torch.cuda._tls, "is_initializing", False)
-        run = _Run(Profiler(on_gpu))
+        on_gpu = torch.cuda.is_initialized() or private("cuda._tls.is_initializing", False)
+        run = _Run(start_profiler(on_gpu))
         self._runs.append(run)
         run.storages.count(gc.get_objects())
         self.calls.recording = True
         if self._host.options.stacks and not self._lines.start():
-            self._warnings.add("Source lines were not recorded: a debugger or a coverage tool is tracing Python.")
+            self._warnings.add(TRACER_TAKEN)
         return True
 
     def mark(self, number: int) -> None:
@@ -129,7 +131,8 @@ class TorchCapture:
     def batch_wanted(self, batches: Any) -> None:
         self._host.check_exit()
         self._host.finder.work_began()
-        self.facts.update(num_workers=str(batches._num_workers), pin_memory=str(bool(batches._pin_memory)).lower())
+        with suppress(AttributeError):
+            self.facts.update(num_workers=str(batches._num_workers), pin_memory=str(bool(batches._pin_memory)).lower())
 
     def optimizer_stepped(self, optimizer: Any) -> None:
         if self.recording:
@@ -180,7 +183,7 @@ def _gpu_is_asleep() -> bool:
 
 def _end_open_annotations(objects: list[Any]) -> None:
     """A range that ends during a later run of the profiler writes into the freed memory of its own run."""
-    with torch._C.DisableTorchFunctionSubclass():
+    with suppress(AttributeError), torch._C.DisableTorchFunctionSubclass():
         for thing in objects:
             if type(thing) is torch.autograd.profiler.record_function and thing.record is not None:
                 torch.ops.profiler._record_function_exit._RecordFunction(thing.record)
@@ -207,7 +210,9 @@ def _with_memory_caveat(profile: "Profile", watched_tracks: set[int]) -> "Profil
     allocating = spans.filter(
         pl.col("name").is_in(["aten::empty", "aten::empty_strided"]) | (pl.col("kind") == "layer")
     )
-    unwatched = allocating.filter(~pl.col("track").is_in(list(watched_tracks)))
+    # A thread that does nothing but allocate is one of an operator's own pool, taking a little scratch space.
+    working = spans.filter(pl.col("name") != "aten::empty")["track"].unique()
+    unwatched = allocating.filter(pl.col("track").is_in(list(set(working) - watched_tracks)))
     if unwatched.is_empty():
         return profile
     if (unwatched["kind"] == "layer").any():

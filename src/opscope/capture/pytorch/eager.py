@@ -6,12 +6,13 @@ from typing import Any, TypeVar
 
 import torch
 
+from opscope.capture.pytorch.private import private
 from opscope.capture.sources import OpenRange
 from opscope.model.vocabulary import STEP_MARK
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # The private one costs a third as much.
-_Range = getattr(torch._C._profiler, "_RecordFunctionFast", torch.profiler.record_function)
+_Range = private("_C._profiler._RecordFunctionFast", torch.profiler.record_function)
 
 
 def open_range(name: str) -> OpenRange:
@@ -29,7 +30,7 @@ def never_compiled(function: _Function) -> _Function:
 
     `torch.compiler.disable` does the same, but imports all of Dynamo and breaks the graph of a caller.
     """
-    frames = torch._C._dynamo.eval_frame
+    frames = private("_C._dynamo.eval_frame", None)
     with suppress(AttributeError):
         if hasattr(frames, "set_code_exec_strategy"):
             skip = frames._FrameAction.SKIP

@@ -11,10 +11,11 @@ import torch
 from torch.compiler import is_compiling
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 from torch.optim.optimizer import register_optimizer_step_post_hook
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from opscope.capture import bound
 from opscope.capture.pytorch.eager import never_compiled, open_range
+from opscope.capture.pytorch.kineto import PublicProfiler
+from opscope.capture.pytorch.private import do_nothing, private
 from opscope.capture.sources import LineTracer, frames_from, source_mark, user_frames
 
 if TYPE_CHECKING:
@@ -38,8 +39,8 @@ def stop_listening(capture: "TorchCapture") -> None:
 
 
 def profiler_is_taken() -> bool:
-    by_program = _program_is_profiling or torch.autograd._profiler_enabled()
-    return by_program or bool(getattr(torch.autograd.profiler, "_is_profiler_enabled", False))
+    by_program = _program_is_profiling or private("autograd._profiler_enabled", do_nothing)()
+    return bool(by_program or private("autograd.profiler._is_profiler_enabled", False))
 
 
 def give_way(reason: str) -> None:
@@ -102,9 +103,10 @@ def _noting_profiler(switch: Callable[..., Any], on: bool) -> Callable[..., Any]
     @never_compiled
     def switch_profiler(*args: object, **kwargs: object) -> Any:
         global _program_is_profiling
-        _program_is_profiling = on
-        if on:
-            give_way("the program started its own torch profiler")
+        if not PublicProfiler.is_switching:
+            _program_is_profiling = on
+            if on:
+                give_way("the program started its own torch profiler")
         return switch(*args, **kwargs)
 
     return switch_profiler
@@ -112,7 +114,7 @@ def _noting_profiler(switch: Callable[..., Any], on: bool) -> Callable[..., Any]
 
 def _in_forked_child() -> None:
     if any(listener.recording for listener in listeners):
-        torch._C._autograd._enable_record_function(False)
+        private("_C._autograd._enable_record_function", do_nothing)(False)
     for listener in listeners:
         listener.forked()
         stop_listening(listener)
@@ -123,10 +125,12 @@ def _install() -> None:
     register_module_forward_pre_hook(_before_module)
     register_module_forward_hook(_after_module, always_call=True)
     register_optimizer_step_post_hook(_after_optimizer)
-    _BaseDataLoaderIter.__next__ = _watching_batches(_BaseDataLoaderIter.__next__)
+    if batches := private("utils.data.dataloader._BaseDataLoaderIter", None):
+        batches.__next__ = _watching_batches(batches.__next__)
     profiler = torch.autograd.profiler
     for name, on in (("_prepare_profiler", True), ("_enable_profiler", True), ("_disable_profiler", False)):
-        setattr(profiler, name, _noting_profiler(getattr(profiler, name), on))
+        if hasattr(profiler, name):
+            setattr(profiler, name, _noting_profiler(getattr(profiler, name), on))
     for callback in (LineTracer.on_call, LineTracer.on_line, bound.run_pending):
         never_compiled(callback)
     if hasattr(os, "register_at_fork"):

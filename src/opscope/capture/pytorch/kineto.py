@@ -7,15 +7,19 @@ single profiler, which follows autograd's threads and sees the kernels of every 
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch._C._autograd import _disable_profiler, _enable_profiler, _prepare_profiler
-from torch._C._profiler import ProfilerActivity, ProfilerConfig, ProfilerState, _ExperimentalConfig
+from torch.profiler import ProfilerActivity
 
+from opscope.capture.pytorch.private import private
+
+_prepare_profiler, _enable_profiler, _disable_profiler = (
+    private(f"_C._autograd._{verb}_profiler", None) for verb in ("prepare", "enable", "disable")
+)
 _OPERATORS, _MEMORY = "trace.json", "memory.json"
 _EVENTS = b'"traceEvents"'
 # Any activity but the CPU's, with nothing prepared for it, gives a profiler that only the allocators report to.
@@ -23,9 +27,9 @@ _NO_OPERATORS = {ProfilerActivity.CUDA}
 
 
 def _config(shapes: bool, memory: bool, **experimental: Any) -> Any:
-    return ProfilerConfig(
-        ProfilerState.KINETO, shapes, memory, False, False, False, _ExperimentalConfig(**experimental)
-    )
+    native = torch._C._profiler
+    settings = native._ExperimentalConfig(**experimental)
+    return native.ProfilerConfig(native.ProfilerState.KINETO, shapes, memory, False, False, False, settings)
 
 
 @contextmanager
@@ -50,7 +54,7 @@ class Profiler:
             with suppress(TypeError):  # before PyTorch 2.9, a profiler sees only its own thread
                 config = _config(shapes=True, memory=False, profile_all_threads=True)
                 self._records_memory_apart = True
-        activities = {ProfilerActivity.CPU, ProfilerActivity.CUDA} if on_gpu else {ProfilerActivity.CPU}
+        activities = _activities(on_gpu)
         with _quietly():
             _prepare_profiler(config, activities)
             _enable_profiler(config, activities)
@@ -78,9 +82,57 @@ class Profiler:
             _disable_profiler().save(str(folder / _MEMORY))
 
     def wait_for_gpu(self) -> None:
-        if self.on_gpu:
-            with suppress(RuntimeError):  # after a device-side error, what ran before it is still worth having
-                torch.cuda.synchronize()
+        _wait(self.on_gpu)
+
+
+class PublicProfiler:
+    """Stands in where the private calls have changed. It sees only its own thread and autograd's."""
+
+    is_switching = False
+    """Tells its starts and stops from those of the program's own profiler."""
+
+    def __init__(self, on_gpu: bool) -> None:
+        self.on_gpu = on_gpu
+        self.thread = threading.current_thread()
+        self._profile = torch.profiler.profile(activities=_activities(on_gpu), record_shapes=True, profile_memory=True)
+        self._switch(self._profile.start)
+
+    def stop(self, folder: Path) -> None:
+        self.wait_for_gpu()
+        if self.thread is threading.current_thread():
+            self._switch(self._profile.stop)
+            self._profile.export_chrome_trace(str(folder / _OPERATORS))
+
+    def stop_memory(self, folder: Path) -> None:
+        """Its one trace has the allocations too."""
+
+    def wait_for_gpu(self) -> None:
+        _wait(self.on_gpu)
+
+    def _switch(self, switch: Callable[[], None]) -> None:
+        PublicProfiler.is_switching = True
+        try:
+            with _quietly():
+                switch()
+        finally:
+            PublicProfiler.is_switching = False
+
+
+def start_profiler(on_gpu: bool) -> Profiler | PublicProfiler:
+    if _prepare_profiler and _enable_profiler and _disable_profiler:
+        with suppress(AttributeError, TypeError):
+            return Profiler(on_gpu)
+    return PublicProfiler(on_gpu)
+
+
+def _activities(on_gpu: bool) -> set[Any]:
+    return {ProfilerActivity.CPU, ProfilerActivity.CUDA} if on_gpu else {ProfilerActivity.CPU}
+
+
+def _wait(on_gpu: bool) -> None:
+    if on_gpu:
+        with suppress(RuntimeError):  # after a device-side error, what ran before it is still worth having
+            torch.cuda.synchronize()
 
 
 def _start_empty_trace() -> None:

@@ -96,6 +96,31 @@ def test_findings_of_the_reference_reports(corpus, name, finding, saving_ms, wor
     assert words in found.message
 
 
+@pytest.mark.parametrize(
+    ("name", "finding", "words"),
+    [
+        ("legacy-chrome/torch1_autograd_dangling_flows.json", "startup-cost", "aten::convolution took 1.12 s"),
+        ("paddle/fluid1x_two_reports_ratio.txt", "startup-cost", "conv2d took 127 ms"),
+        ("nsys/torch_no_nvtx_stats.txt", "low-precision", "float32 are 91%"),
+        ("nsys/deepseek_ocr_kern_sum.csv", "launch-bound", "less than a launch"),
+        ("nsys/vllm_qwen3_gpu_trace.csv", "idle-gpu", "50.1 s"),
+        ("torch-table/cpu_input_shapes_mpi_rank_prefix.txt", "exposed-communication", "100%"),
+        ("legacy-chrome/tf1_gpu_timeline.json", "launch-bound", "XLA"),
+    ],
+)
+def test_the_first_finding_is_the_files_plainest_fault(corpus, name, finding, words):
+    first = opscope.load(corpus(name)).report().findings[0]
+    assert (first.id, words in first.message) == (finding, True)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["ncu/triton_page_raw_new.csv", "mxnet/dumps_v2_memory_units.txt", "torch-table/deepspeed_flops_profiler_bert.txt"],
+)
+def test_a_lone_kernel_or_a_container_is_no_hotspot(corpus, name):
+    assert opscope.load(corpus(name)).report().findings == ()
+
+
 def test_cut_names_stay_apart_and_no_mem_matches_the_files_own_total(corpus):
     recording = opscope.load(corpus("reference/nvprof_wavelet_table.txt"))
     assert len(recording.report().rows) == 29

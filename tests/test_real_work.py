@@ -169,3 +169,18 @@ def test_tracing_a_model_makes_no_steps():
         for _ in range(8):
             traced(x)
     assert recording.report().totals.steps == 5
+
+
+def test_a_functional_loss_and_the_clipping_of_gradients_are_named():
+    model, x = Blocks(), torch.ones(ROWS, WIDTH)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    with opscope.profile(warmup=1, steps=STEPS) as recording:
+        for _ in range(STEPS + 1):
+            nn.functional.cross_entropy(model(x), torch.zeros(ROWS, dtype=torch.long)).backward()
+            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+    layers = {row.name: row for row in recording.report("layer").rows}
+    # A softmax is 5 FLOPs an element and 4 backward. A parameter's part of the norm is 2, and scaling it 1.
+    assert layers["(loss)"].flops == pytest.approx(STEPS * 9 * ROWS * WIDTH, rel=0.01)
+    assert layers["(optimizer: clipping)"].flops == pytest.approx(STEPS * 3 * 2 * WIDTH * (WIDTH + 1), rel=0.01)
+    assert not layers["(no layer)"].flops

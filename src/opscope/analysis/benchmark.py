@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 from msgspec import structs
 
-from opscope.analysis.benchmark_spread import spread_of
+from opscope.analysis.benchmark_spread import spread_of, typical_ms
 from opscope.analysis.costing import with_bounds
 from opscope.analysis.selection import name_pattern
-from opscope.model.benchmark import Benchmark, BenchmarkReport, BenchmarkRow, Measurement, Spread
+from opscope.model.benchmark import Benchmark, BenchmarkReport, BenchmarkRow, Measurement
 from opscope.model.errors import UsageError
 from opscope.model.peaks import Peaks
 from opscope.model.signature import Cost
@@ -52,7 +52,7 @@ def _row(measurement: Measurement, bound_ns: float | None, bound: str | None) ->
     forward, backward = (
         spread_of(timing) if timing else None for timing in (measurement.forward, measurement.backward)
     )
-    forward_ms = _typical_ms(forward)
+    forward_ms = typical_ms(forward)
     figures: dict[str, Any] = {}
     if cost := measurement.cost:
         figures = {"flops": cost.flops, "bytes": cost.bytes}
@@ -72,7 +72,7 @@ def _row(measurement: Measurement, bound_ns: float | None, bound: str | None) ->
         status=measurement.status,
         reason=measurement.reason,
         forward_ms=forward_ms,
-        backward_ms=_typical_ms(backward),
+        backward_ms=typical_ms(backward),
         peak_bytes=measurement.peak_bytes,
         backward_peak_bytes=measurement.backward_peak_bytes,
         case=measurement.case,
@@ -83,12 +83,6 @@ def _row(measurement: Measurement, bound_ns: float | None, bound: str | None) ->
         backward=backward,
         **figures,
     )
-
-
-def _typical_ms(spread: Spread | None) -> float | None:
-    if spread is None:
-        return None
-    return spread.mean_ms if spread.median_ms is None else spread.median_ms
 
 
 def _limits(measurements: Sequence[Measurement], peaks: Peaks | None) -> Iterator[tuple[float | None, str | None]]:

@@ -31,6 +31,13 @@ def spread_of(timing: Timing) -> Spread:
     )
 
 
+def typical_ms(spread: Spread | None) -> float | None:
+    """The median, or the mean where a file states no more."""
+    if spread is None:
+        return None
+    return spread.mean_ms if spread.median_ms is None else spread.median_ms
+
+
 def _quantile(ordered: Sequence[float], share: float) -> float:
     place = share * (len(ordered) - 1)
     low, high = ordered[math.floor(place)], ordered[math.ceil(place)]

@@ -76,6 +76,10 @@ def notes_of(ledger: Ledger, totals: Totals, timing: StepTiming | None) -> Itera
         yield "The trace has no shapes, so no FLOPs or roofline. Record with record_shapes=True."
     once = [f"{what} took {duration(time_ns / 1e6)}" for what, time_ns in meta.startup_ns.items() if time_ns]
     if timing and meta.warmup_ns and meta.warmup_ns[0] > 3 * median(timing.times_ns):
-        once.append(f"the first step took {duration(meta.warmup_ns[0] / 1e6)}")
+        first = f"the first step took {duration(meta.warmup_ns[0] / 1e6)}"
+        if ledger.calls["generating"].any():
+            yield f"These steps are single tokens. With the prompt, {first}; --warmup 0 includes it."
+        else:
+            once.append(first)
     if once:
         yield f"Start-up, apart from the steady steps: {'; '.join(once)}."

@@ -4,7 +4,7 @@ from collections import Counter
 
 import polars as pl
 
-from opscope.analysis.layers import LAYER_LABEL, lineage
+from opscope.analysis.layers import layer_label, lineage
 from opscope.analysis.ledger import Ledger
 from opscope.analysis.views import shapes_of
 from opscope.model.errors import UsageError
@@ -22,7 +22,7 @@ def stacks_of(ledger: Ledger) -> list[Stack]:
         "name",
         "time_ns",
         phase=pl.col("phase").cast(pl.String).fill_null(pl.when(pl.col("phase").count() > 0).then(pl.lit("other"))),
-        layer=pl.when(pl.col("layer").count() > 0).then(LAYER_LABEL),
+        layer=pl.when(pl.col("layer").count() > 0).then(layer_label(ledger)),
     )
     kernels = ledger.work.select(id="call", kernel="name", kernel_ns=_TIME, time_ns=_TIME.sum().over("call"))
     # A summary may list kernels beside operators and not tie them; then their times don't match, and it has none.

@@ -10,31 +10,56 @@ from opscope.analysis.ledger import Ledger
 from opscope.analysis.rows import row_of, totals_by, whole
 from opscope.model.profile import Layer
 from opscope.model.report import Row
-from opscope.model.vocabulary import NO_LAYER, NO_OPERATOR
+from opscope.model.tree import named, nearest
+from opscope.model.vocabulary import NO_LAYER, NO_OPERATOR, OPTIMIZER
 
 _NAME = pl.col("name")
 
-LAYER_LABEL = pl.coalesce(
-    "layer",
-    pl.when(~pl.col("owned") & (_NAME != NO_OPERATOR))
-    .then(_NAME)
-    .when(pl.col("phase") == "optimizer")
-    .then(pl.lit("(optimizer)"))
-    .when("loading")
-    .then(pl.lit("(data loading)"))
-    .when("generating")
-    .then(pl.lit("(token selection)"))
-    .when(pl.col("category") == "loss")
-    .then(pl.lit("(loss)"))
-    .when(pl.col("category") == "communication")
-    .then(pl.lit("(communication)"))
-    .otherwise(pl.lit(NO_LAYER)),
-)
+_LOSS = r"^aten::(?:\w*_loss(?:_nd|2d)?|kl_div|binary_cross_entropy\w*)$"
+
+
+def layer_label(ledger: Ledger) -> pl.Expr:
+    """The row of each of the ledger's calls: its layer, or what it is for."""
+    return pl.coalesce(
+        "layer",
+        pl.when(~pl.col("owned") & (_NAME != NO_OPERATOR))
+        .then(_NAME)
+        .when(pl.col("phase") == "optimizer")
+        .then(pl.lit(OPTIMIZER))
+        .when("loading")
+        .then(pl.lit("(data loading)"))
+        .when("generating")
+        .then(pl.lit("(token selection)"))
+        .when((pl.col("category") == "loss") | pl.col("id").is_in(_within_losses(ledger).implode()))
+        .then(pl.lit("(loss)"))
+        .when(pl.col("category") == "communication")
+        .then(pl.lit("(communication)"))
+        .when(pl.col("id").is_in(_clipping(ledger).implode()))
+        .then(pl.lit("(optimizer: clipping)"))
+        .otherwise(pl.lit(NO_LAYER)),
+    )
+
+
+def _within_losses(ledger: Ledger) -> pl.Series:
+    """The spans that a loss function runs, such as cross-entropy's softmax, and their backward pass."""
+    spans = ledger.profile.spans
+    link = spans["forward"].fill_null(spans["launcher"]).fill_null(spans["parent"])
+    return nearest(link, named(spans, "op", _LOSS)).is_not_null().arg_true()
+
+
+def _clipping(ledger: Ledger) -> pl.Series:
+    """The calls between a backward pass and the optimizer's step, where they take a norm."""
+    calls = ledger.operators.select("id", "name", "phase", "layer", "start_ns").drop_nulls("start_ns").sort("start_ns")
+    phase = pl.col("phase").cast(pl.String)
+    placed = pl.when(phase.is_in(["backward", "optimizer"])).then(phase).otherwise("layer")
+    between = placed.is_null() & (placed.forward_fill() == "backward") & (placed.backward_fill() == "optimizer")
+    runs = calls.with_columns(between=between).with_columns(run=pl.col("between").rle_id()).filter("between")
+    return runs.filter(_NAME.str.ends_with("norm").any().over("run"))["id"]
 
 
 def layer_rows(ledger: Ledger) -> list[Row]:
     layers = ledger.profile.meta.layers
-    entries = ledger.calls.with_columns(label=LAYER_LABEL)
+    entries = ledger.calls.with_columns(label=layer_label(ledger))
     invocations = _invocations(ledger)
     paths = {ancestor for path in invocations for ancestor in lineage(path, layers)}
     containers = pl.DataFrame({"label": sorted(paths - set(entries["label"].unique()))}, schema={"label": pl.String})

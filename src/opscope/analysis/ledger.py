@@ -95,7 +95,7 @@ def build_ledger(profile: Profile, peaks: Peaks | None = None, no_mem: bool = Fa
         is_copy |= (KIND == "op") & pl.col("name").str.contains("(?i)memcpy")
     left_out = spans.filter(is_copy) if no_mem else spans.clear()
     counted = spans.filter(~is_copy) if left_out.height else spans
-    work = _with_extremes(counted.filter(ON_DEVICE).with_columns(time_ns="duration_ns"))
+    work = with_extremes(counted.filter(ON_DEVICE).with_columns(time_ns="duration_ns"))
     work = with_kernel_traits(work).with_columns(call=pl.coalesce("operator", "id"), transfer=IS_TRANSFER)
     ops = counted.filter(KIND == "op")
     steps = step_spans(spans)
@@ -131,7 +131,7 @@ def topped_up(table: pl.DataFrame, total_ns: int) -> pl.DataFrame:
     return pl.concat([table, conform(row, table.schema)])
 
 
-def _with_extremes(table: pl.DataFrame) -> pl.DataFrame:
+def with_extremes(table: pl.DataFrame) -> pl.DataFrame:
     single = pl.when(pl.col("calls") == 1).then(_TIME)
     return table.with_columns(min_ns=pl.coalesce("min_ns", single), max_ns=pl.coalesce("max_ns", single))
 
@@ -139,7 +139,7 @@ def _with_extremes(table: pl.DataFrame) -> pl.DataFrame:
 def _host_calls(ops: pl.DataFrame, spans: pl.DataFrame, is_timeline: bool) -> pl.DataFrame:
     if is_timeline:
         times = ops.group_by("operator").agg(time_ns=pl.col("own_ns").sum())
-        return _with_extremes(_operator_rows(ops, spans, times))
+        return with_extremes(_operator_rows(ops, spans, times))
     # A row that breaks its parent down by layer repeats the parent's calls.
     repeats = (ops["name"] == spans["name"].gather(ops["parent"])).fill_null(False)
     has_other_children = pl.col("id").is_in(ops["parent"].filter(~repeats).drop_nulls().implode())
@@ -156,7 +156,7 @@ def _device_calls(ops: pl.DataFrame, work: pl.DataFrame, spans: pl.DataFrame) ->
         _TIME.sum(),
         pl.col("category", "dtype", "transfer").get(_TIME.arg_max()),
     )
-    return _with_extremes(_operator_rows(ops.drop("min_ns", "max_ns"), spans, times).pipe(conform, CALLS))
+    return with_extremes(_operator_rows(ops.drop("min_ns", "max_ns"), spans, times).pipe(conform, CALLS))
 
 
 def _operator_rows(ops: pl.DataFrame, spans: pl.DataFrame, times: pl.DataFrame) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 from msgspec import structs
 
-from opscope.analysis.layers import LAYER_LABEL
+from opscope.analysis.layers import layer_label
 from opscope.analysis.ledger import Ledger
 from opscope.analysis.memory import memory_levels
 from opscope.analysis.page_roofline import roofline_of_rows
@@ -94,7 +94,7 @@ def _inside(ledger: Ledger) -> dict[str, Inside]:
 
 def _layer_work(ledger: Ledger) -> dict[str, str]:
     """The category that takes most of each layer's own time."""
-    times = ledger.calls.group_by("category", label=LAYER_LABEL).agg(pl.col("time_ns").sum())
+    times = ledger.calls.group_by("category", label=layer_label(ledger)).agg(pl.col("time_ns").sum())
     return dict(times.sort("time_ns", "category").select("label", "category").iter_rows())
 
 

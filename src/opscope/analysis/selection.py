@@ -7,6 +7,7 @@ from msgspec import UNSET, structs
 
 from opscope.model.errors import UsageError
 from opscope.model.report import Report, Row
+from opscope.model.vocabulary import ALL_VIEWS
 
 _ALIASES = {
     "time": "time_ms",
@@ -19,6 +20,19 @@ _ALIASES = {
     "limit": "of_limit",
 }
 _TEXT_COLUMNS = ("name", "category", "bound", "kind", "type", "parent")
+
+
+def check_view_name(view: str | None, views: Sequence[str] = ALL_VIEWS) -> None:
+    if view is not None and view not in views:
+        raise UsageError(f"There is no view {view!r}. Choose from {', '.join(views)}.")
+
+
+def check_choices(by: str | None, sort: str | None, filter: str | None) -> None:
+    """Refuse what no profile could satisfy, before any long work."""
+    check_view_name(by)
+    name_pattern(filter)
+    if sort:
+        sort_column(sort, by)
 
 
 def name_pattern(pattern: str | None) -> re.Pattern[str]:

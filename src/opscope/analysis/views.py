@@ -6,16 +6,28 @@ import polars as pl
 
 from opscope.analysis.costing import with_bounds
 from opscope.analysis.layers import layer_rows
-from opscope.analysis.ledger import Ledger, topped_up
+from opscope.analysis.ledger import Ledger, topped_up, with_extremes
 from opscope.analysis.rows import by_time, row_of, totals_by
+from opscope.analysis.selection import check_view_name
 from opscope.analysis.steps import time_steps
 from opscope.model.errors import UsageError
 from opscope.model.report import Row
 from opscope.model.signature import Signature, Tensor
-from opscope.model.vocabulary import ALL_VIEWS, NO_OPERATOR, NO_SOURCE, NO_STEP, OUTSIDE_OPERATORS, UNLISTED, VIEWS
+from opscope.model.vocabulary import (
+    ALL_VIEWS,
+    NO_OPERATOR,
+    NO_SOURCE,
+    NO_STEP,
+    OUTSIDE_OPERATORS,
+    RANK_VIEW,
+    UNLISTED,
+    VIEWS,
+)
 
 _NAME = pl.col("name")
 _LIST_SHOWN = 4
+# Two names that a summary cut short may look alike and differ, so they are never merged.
+IS_CUT = pl.col("start_ns").is_null() & pl.col("label").str.contains(r"(?:\.\.\.|…)$")
 
 
 def lacking_views(ledger: Ledger) -> dict[str, str]:
@@ -55,8 +67,7 @@ def choose_view(ledger: Ledger, asked: str | None) -> str:
     lacking = lacking_views(ledger)
     if asked is None:
         return next((view for view in ("op", "kernel", "api") if view not in lacking), "op")
-    if asked not in VIEWS:
-        raise UsageError(f"There is no view {asked!r}. Choose from {', '.join(ALL_VIEWS)}.")
+    check_view_name(asked, VIEWS if asked == RANK_VIEW else ALL_VIEWS)
     if asked in lacking:
         given = ", ".join(view for view in VIEWS if view not in lacking) or "none"
         title = ledger.profile.meta.title
@@ -96,9 +107,7 @@ def api_total_ns(ledger: Ledger) -> int:
 
 
 def api_entries(ledger: Ledger) -> pl.DataFrame:
-    single = pl.when(pl.col("calls") == 1).then("time_ns")
-    apis = ledger.apis.with_columns(min_ns=pl.coalesce("min_ns", single), max_ns=pl.coalesce("max_ns", single))
-    return topped_up(apis, api_total_ns(ledger))
+    return topped_up(with_extremes(ledger.apis), api_total_ns(ledger))
 
 
 def shapes_of(signature: Signature) -> str | None:
@@ -122,9 +131,7 @@ def _shapes(ledger: Ledger) -> pl.Expr:
 
 
 def _rows(ledger: Ledger, entries: pl.DataFrame, total_ns: int) -> list[Row]:
-    # Two names that a summary cut short may look alike and differ, so each keeps its own row.
-    is_cut = pl.col("start_ns").is_null() & pl.col("label").str.contains(r"(?:\.\.\.|…)$")
-    totals = totals_by(entries.with_columns(apart=pl.when(is_cut).then("id")), "label", "apart")
+    totals = totals_by(entries.with_columns(apart=pl.when(IS_CUT).then("id")), "label", "apart")
     return [row_of(row["label"], row, total_ns, ledger.steps.height > 0) for row in totals.iter_rows(named=True)]
 
 

@@ -13,6 +13,7 @@ from opscope.analysis.diff.profiles import profile_sides
 from opscope.analysis.diff.saved import compare_saved
 from opscope.analysis.diff.selection import check_selection, select_rows
 from opscope.analysis.ledger import build_ledger
+from opscope.analysis.selection import check_view_name
 from opscope.api.benchmark_result import BenchmarkResult
 from opscope.api.job_files import expand
 from opscope.api.loading import load
@@ -58,8 +59,7 @@ def diff(
     """
     check_selection(sort, filter, top)
     check_gate(fail_above, metric)
-    if by not in (None, *VIEWS):
-        raise UsageError(f"There is no view {by!r}. Choose from {', '.join(VIEWS)}.")
+    check_view_name(by, VIEWS)
     if run:
         from opscope.api.paired import LivePairs, Question, decide
         from opscope.api.workers import parse_command

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opscope.analysis.ranks.job import JobAnalysis, analyse_job
 from opscope.analysis.ranks.summary import Summary
-from opscope.analysis.selection import name_pattern, select_rows, sort_column
+from opscope.analysis.selection import check_choices, select_rows
 from opscope.api.job_files import named
 from opscope.api.job_local import run_locally
 from opscope.api.job_task import Task
@@ -17,7 +17,6 @@ from opscope.api.result import Result
 from opscope.model.archive import Archive
 from opscope.model.errors import UsageError
 from opscope.model.report import Report
-from opscope.model.vocabulary import ALL_VIEWS
 from opscope.readers.source import Progress
 from opscope.render.formats import SAVED, choose_format
 
@@ -94,7 +93,7 @@ class Job:
         peak_bandwidth: Rate = None,
     ) -> JobReport:
         """The options are those of `opscope report`."""
-        _check_before_reading(by, sort, filter)
+        check_choices(by, sort, filter)
         accounting = Accounting(no_mem, device, peak_flops, peak_bandwidth)
         if self._last is None or self._last[0] != accounting:
             self._last = accounting, analyse_job(self._title, self._summaries(accounting))
@@ -119,11 +118,3 @@ class Job:
                 # A bar is drawn for a total of a megabyte or more, so count each file as one.
                 self._progress(done << 20, len(tasks) << 20)
             yield file.name, result
-
-
-def _check_before_reading(by: str | None, sort: str | None, filter: str | None) -> None:
-    if by not in (None, *ALL_VIEWS):
-        raise UsageError(f"There is no view {by!r}. Choose from {', '.join(ALL_VIEWS)}.")
-    name_pattern(filter)
-    if sort:
-        sort_column(sort, by)

@@ -43,7 +43,8 @@ def _choose(parts: list[Part], number: int | None, location: str) -> Part:
     chosen = parts[(number or 1) - 1]
     if len(parts) == 1:
         return chosen
-    notice = f"The file holds {len(parts)} reports ({listed}). This is part {number or 1}; --part N shows another."
+    titled = "" if all(title.endswith(f"report {index}") for index, title in enumerate(titles, 1)) else f" ({listed})"
+    notice = f"The file holds {len(parts)} reports{titled}. This is part {number or 1}; --part N shows another."
     if isinstance(chosen, Profile):
         return chosen.with_warnings(notice)
     return structs.replace(chosen, warnings=(*chosen.warnings, notice))

@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from opscope.analysis.selection import name_pattern, sort_column
+from opscope.analysis.selection import check_choices
 from opscope.capture.options import Options
 from opscope.capture.program import Program, run_program
 from opscope.capture.session import Session
-from opscope.model.errors import OpscopeError, UsageError
-from opscope.model.vocabulary import ALL_VIEWS
+from opscope.model.errors import OpscopeError
 
 if TYPE_CHECKING:
     from opscope.model.peaks import Peaks
@@ -33,11 +32,7 @@ def rank_of_process() -> Rank | None:
 
 def check_view(view: Mapping[str, Any]) -> None:
     """Refuse options of `Recording.report` that no profile could satisfy."""
-    if view["by"] not in (None, *ALL_VIEWS):
-        raise UsageError(f"There is no view {view['by']!r}. Choose from {', '.join(ALL_VIEWS)}.")
-    name_pattern(view["filter"])
-    if view["sort"]:
-        sort_column(view["sort"], view["by"])
+    check_choices(view["by"], view["sort"], view["filter"])
     if view["device"] or view["peak_flops"] or view["peak_bandwidth"]:
         from opscope.api.peaks import choose_peaks
         from opscope.model.profile import Meta

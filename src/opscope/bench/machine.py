@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from opscope.model.cores import usable_cpus
 from opscope.model.units import scaled
 
 _CGROUP = Path("/sys/fs/cgroup")
@@ -16,10 +17,6 @@ _CGROUP_MEMORY = (
     (_CGROUP, "memory.max", "memory.current", "inactive_file"),
     (_CGROUP / "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 )
-
-
-def usable_cpus() -> list[int]:
-    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else list(range(os.cpu_count() or 1))
 
 
 def default_threads() -> int:

@@ -13,6 +13,7 @@ import msgspec
 
 from opscope.bench import peaks_probe
 from opscope.model.cache_folder import cache_folder
+from opscope.model.cores import usable_cpus
 from opscope.model.errors import OpscopeError, UsageError
 from opscope.model.files import whole_file
 from opscope.model.peaks import Bandwidth, Peaks
@@ -70,7 +71,7 @@ def _measure(threads: int | None) -> Peaks:
     start = "import runpy, sys; sys.path[:] = filter(None, sys.path); runpy.run_path(sys.argv[1], run_name='__main__')"
     try:
         done = subprocess.run(
-            [sys.executable, "-c", start, peaks_probe.__file__, str(threads or 0)],
+            [sys.executable, "-c", start, peaks_probe.__file__, str(threads or 0), str(len(usable_cpus()))],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env={**os.environ, **limits},
@@ -109,7 +110,7 @@ def _cache_path(threads: int | None) -> Path:
     """Home folders are shared between machines, and environments differ in their libraries."""
     defaults = None if threads else [os.environ.get(name) for name in THREAD_VARIABLES]
     library = _version("torch") or ("numpy", _version("numpy"))
-    machine = (_METHOD_VERSION, processor_name(), platform.machine(), peaks_probe.usable_cores(), library, defaults)
+    machine = (_METHOD_VERSION, processor_name(), platform.machine(), len(usable_cpus()), library, defaults)
     return (
         cache_folder() / f"peaks-{hashlib.sha256(repr(machine).encode()).hexdigest()[:16]}-{threads or 'default'}.json"
     )

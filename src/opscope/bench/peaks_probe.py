@@ -1,4 +1,4 @@
-"""Measures the CPU and prints one line of JSON. It runs in a process of its own; the last argument is the threads.
+"""Measures the CPU in a process of its own, and prints a line of JSON. The last arguments are threads and cores.
 
 Every trial runs a little in each of many rounds and keeps its best, so a noisy moment spoils none of them.
 """
@@ -115,11 +115,7 @@ def _numpy_trials(numpy: Any) -> list[Trial]:
     return [*trials, Trial("overhead", "", 1, partial(numpy.add, one, one))]
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _prepare(threads: int) -> tuple[str, int, list[Trial]]:
+def _prepare(threads: int, usable_cores: int) -> tuple[str, int, list[Trial]]:
     try:
         import torch
     except (ImportError, OSError):
@@ -128,7 +124,7 @@ def _prepare(threads: int) -> tuple[str, int, list[Trial]]:
         asked = os.environ.get("OMP_NUM_THREADS", "")
         return (
             f"NumPy {numpy.__version__}",
-            threads or (int(asked) if asked.isdigit() else usable_cores()),
+            threads or (int(asked) if asked.isdigit() else usable_cores),
             _numpy_trials(numpy),
         )
     if threads:
@@ -138,7 +134,8 @@ def _prepare(threads: int) -> tuple[str, int, list[Trial]]:
 
 def main() -> None:
     started = time.perf_counter()
-    library, threads, trials = _prepare(int(sys.argv[-1]))
+    asked_threads, usable_cores = map(int, sys.argv[-2:])
+    library, threads, trials = _prepare(asked_threads, usable_cores)
     end = min(started + BUDGET_S, time.perf_counter() + MEASURING_S)
     for turn, trial in enumerate(trials * 1000):
         if turn >= MIN_ROUNDS * len(trials) and time.perf_counter() > end:
@@ -150,7 +147,7 @@ def main() -> None:
         table[trial.key] = max(table.get(trial.key, 0), trial.work / trial.best_s)
     overhead_ns = round(1e9 / rates.pop("overhead")[""])
     cores = max(trial.most_cores for trial in trials if trial.key == "float32")
-    busy = cores < BUSY_BELOW * min(threads, usable_cores())
+    busy = cores < BUSY_BELOW * min(threads, usable_cores)
     print(json.dumps({"library": library, "threads": threads, "overhead_ns": overhead_ns, "busy": busy, **rates}))
     sys.stdout.flush()
     os._exit(0)  # Unloading torch takes half a second.

@@ -24,6 +24,7 @@ from opscope.costs.gpus import peaks_for
 from opscope.model.archive import SUFFIX, read_archive, write_archive
 from opscope.model.benchmark import INTERRUPTED, Benchmark, Setup, archive_of_benchmark, benchmark_of
 from opscope.model.cache_folder import cache_folder
+from opscope.model.cores import usable_cpus
 from opscope.model.errors import OpscopeError, UsageError
 from opscope.model.peaks import Peaks
 from opscope.model.units import counted, percent
@@ -117,7 +118,7 @@ class Session:
         }
         return Setup(
             title="opscope bench",
-            machine=f"{processor_name()}, {counted(len(machine.usable_cpus()), 'core')}, {platform.system()}",
+            machine=f"{processor_name()}, {counted(len(usable_cpus()), 'core')}, {platform.system()}",
             device=self._gpu_name,
             threads=settings.threads,
             versions=dict(self._versions),
@@ -163,7 +164,7 @@ class Session:
 
     def _noise(self, busy_cores: float | None) -> list[str]:
         signs = []
-        spare_cores = max(0, len(machine.usable_cpus()) - (self._settings.threads or 0))
+        spare_cores = max(0, len(usable_cpus()) - (self._settings.threads or 0))
         if busy_cores and busy_cores > spare_cores + _NOISY_CORES:
             signs.append(f"other programs kept {busy_cores:.1f} cores busy")
         spreads = [spread_of(m.forward) for m in self._run.measurements if m.forward]

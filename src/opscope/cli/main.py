@@ -10,8 +10,7 @@ from typing import Annotated
 import typer
 
 from opscope import __version__
-from opscope.cli.messages import print_error
-from opscope.model.errors import OpscopeError
+from opscope.cli.messages import print_exception
 
 COMMANDS = ("run", "report", "diff", "bench", "device", "demo")
 
@@ -63,6 +62,5 @@ def main() -> None:
     except Exception as error:
         if "--debug" in sys.argv[1:]:
             raise
-        known = isinstance(error, OpscopeError)
-        print_error(str(error) if known else f"{type(error).__name__}: {error}. Pass --debug for the traceback.")
+        print_exception(error)
         sys.exit(2)

@@ -4,11 +4,17 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from opscope.model.errors import OpscopeError
 from opscope.render.text import plain
 
 
 def print_error(message: str) -> None:
     print(f"opscope: {plain(message.strip())}", file=sys.stderr)
+
+
+def print_exception(error: Exception) -> None:
+    known = isinstance(error, OpscopeError)
+    print_error(str(error) if known else f"{type(error).__name__}: {error}. Pass --debug for the traceback.")
 
 
 def print_warnings(warnings: Iterable[str], quiet: bool) -> None:

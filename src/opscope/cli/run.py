@@ -8,9 +8,9 @@ from typer import Argument, Exit, Option
 from typer.core import TyperCommand
 
 from opscope.cli import options as o
-from opscope.cli.messages import print_error, print_hint
+from opscope.cli.messages import print_error, print_exception, print_hint
 from opscope.cli.output import deliver
-from opscope.model.errors import OpscopeError, UsageError
+from opscope.model.errors import UsageError
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -135,8 +135,7 @@ def record(
         except Exception as error:
             if debug:
                 raise
-            known = isinstance(error, OpscopeError)
-            print_error(str(error) if known else f"{type(error).__name__}: {error}. Pass --debug for the traceback.")
+            print_exception(error)
             status, quiet = status or 2, False
         if saved and speaks:
             whole = str(Path(saved).parent) if rank and Path(saved).stem == "rank0" else saved

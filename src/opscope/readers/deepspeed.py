@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from opscope.model.errors import InputError
 from opscope.model.profile import Layer, Meta, Profile
-from opscope.model.units import duration
+from opscope.model.units import duration, percent
 from opscope.readers.registry import Part
 from opscope.readers.source import Source
 from opscope.readers.text import numbers
@@ -73,6 +73,12 @@ def _profile(source: Source, lines: list[str], at: int) -> Profile:
     if modules and listed_ns > roots_ns * 1.01:
         warnings.append(
             "Some modules take longer than the one that holds them, as when one is shared, and count twice."
+        )
+    held_ns = sum(span["duration_ns"] for span, module in zip(spans, modules, strict=False) if module.inner_ns)
+    if 2 * held_ns > listed_ns:
+        warnings.append(
+            f"{percent(held_ns / listed_ns)} of the time is in containers, and in none of the modules listed inside "
+            "them. It belongs to modules that the report leaves out, to code between modules, or to waits for the GPU."
         )
     step = stated(lines, r"Profile Summary at step (\d{1,12})")
     meta = Meta(

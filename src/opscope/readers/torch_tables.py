@@ -1,6 +1,5 @@
 """A PyTorch trace's events as tables. A large plain file is cut into slices, one for each core."""
 
-import os
 import re
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from typing import IO, Any
 import msgspec
 import polars as pl
 
+from opscope.model.cores import usable_cpus
 from opscope.model.errors import InputError
 from opscope.readers.source import Source
 from opscope.readers.timestamps import nanoseconds
@@ -163,7 +163,7 @@ def _usable_cores() -> int:
     # A worker of some pool, which reads one rank of many, has its share of the cores already.
     if (pools := sys.modules.get("multiprocessing")) and pools.parent_process():
         return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return len(usable_cpus())
 
 
 def _start(source: Source, start: int, end: int, stack: ExitStack) -> tuple["subprocess.Popen[bytes]", IO[bytes]]:

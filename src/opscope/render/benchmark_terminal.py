@@ -13,11 +13,14 @@ from opscope.render.text import fit, plain
 
 COMPOSED_NOTE = "* composed from other operators"
 _LEAST_NAME_WIDTH = 34
+_SCREEN_ROWS, _SLOWEST_NAMED = 25, 3
 
 
 def render(report: BenchmarkReport, screen: Screen) -> str:
     first, *rest = (fit(plain(line), screen.width) for line in heading(report))
     lines = [screen.paint(first, "bold"), *rest]
+    if len(report.rows) > _SCREEN_ROWS and not report.setup.source:
+        lines += textwrap.wrap(plain(_slowest(report.rows)), screen.width)
     if any(row.status == "ok" for row in report.rows):
         lines += ["", *terminal_table(columns(report), screen, _LEAST_NAME_WIDTH)]
     if report.cut_rows:
@@ -31,6 +34,14 @@ def render(report: BenchmarkReport, screen: Screen) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _slowest(rows: Sequence[BenchmarkRow]) -> str:
+    """A long table keeps the order in which it ran, so this says where to look."""
+    longest_ms = {row.op: row.forward_ms for row in sorted(rows, key=lambda row: row.forward_ms or 0) if row.forward_ms}
+    names = sorted(longest_ms, key=longest_ms.__getitem__, reverse=True)[:_SLOWEST_NAMED]
+    listed = ", ".join(f"{name} {duration(longest_ms[name])}" for name in names)
+    return f"Slowest forward: {listed}. --top N ranks the cases." if names else ""
+
+
 def heading(report: BenchmarkReport) -> list[str]:
     setup = report.setup
     threads = counted(setup.threads, "thread") if setup.threads else None
@@ -38,6 +49,8 @@ def heading(report: BenchmarkReport) -> list[str]:
     statuses = [row.status for row in report.rows]
     tally = [f"{statuses.count(status):,} {status}" for status in ("unsupported", "failed") if status in statuses]
     counts = f"{counted(len({row.op for row in report.rows}), 'operator')}, {counted(len(statuses), 'row')}"
+    if report.cut_rows:
+        counts = f"{len(statuses):,} of {len(statuses) + report.cut_rows:,} rows"
     noise = "median ± 95% interval" if any(row.forward and row.forward.noise for row in report.rows) else None
     lines = (
         (setup.title, *setup.versions.values(), setup.device or setup.machine, threads),

@@ -180,7 +180,7 @@ def _shown(name: str) -> str:
 
 
 def rate_text(per_s: float) -> str:
-    return MISSING if not per_s else "<0.01" if per_s < 0.01 else number(per_s, 3 if per_s >= 1 else 1)
+    return MISSING if not per_s else "<0.01" if per_s < 0.01 else number(per_s, 3 if per_s >= 0.95 else 1)
 
 
 def _per_step(report: Report, time_ms: float) -> float:

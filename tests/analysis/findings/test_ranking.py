@@ -166,7 +166,7 @@ def test_a_sync_names_the_call_its_count_and_its_line(tmp_path):
         with trace.within("opscope::source:train.py:61"):
             item(trace, step)
 
-    assert findings(tmp_path, fault)["host-sync"].message.startswith(".item() stops the host 1 time a step")
+    assert findings(tmp_path, fault)["host-sync"].message.startswith(".item() stops the host once a step")
     assert findings(tmp_path, fault)["host-sync"].place == "train.py:61"
 
 
@@ -220,3 +220,47 @@ def test_a_copy_that_is_left_out_is_no_idle_time(tmp_path):
     report = trace.load(tmp_path).report(no_mem=True)
     assert report.findings == ()
     assert (report.devices[0].idle[0].cause, report.devices[0].idle[0].time_ms) == ("copy", 9.0)
+
+
+def test_a_gpu_that_idles_with_no_launches_in_the_file_is_the_finding(tmp_path):
+    def load(gap):
+        trace = Trace(A100)
+        for index in range(3):
+            trace.work("gemm", index * (1000 + gap), 1000, None)
+        return trace.load(tmp_path).report().findings
+
+    (found,) = load(gap=9000)
+    assert (found.id, found.saving_ms) == ("idle-gpu", 18.0)
+    assert load(gap=100) == ()
+
+
+@pytest.mark.parametrize(("cold", "saving_ms"), [(0, 49.9), (3, None)])
+def test_only_an_operators_first_call_is_taken_for_start_up(tmp_path, cold, saving_ms):
+    trace = Trace()
+    for index in range(6):
+        trace.run("aten::mm", 50_000 if index == cold else 100)
+    savings = {finding.id: finding.saving_ms for finding in trace.load(tmp_path).report().findings}
+    assert savings.get("startup-cost") == saving_ms
+
+
+def test_thin_products_are_one_finding_whatever_their_names(tmp_path):
+    def fault(trace, _):
+        trace.run("aten::mm", 900, [[1, 8192], [8192, 8192]], BF16)
+        trace.run("aten::bmm", 800, [[1, 1, 8192], [1, 8192, 8192]], BF16)
+
+    trace = Trace(A100)
+    fault(trace, 0)
+    (found,) = trace.load(tmp_path).report().findings
+    assert found.message.startswith("aten::mm and aten::bmm run at 8% of the memory limit")  # 2 x 66 us of 1,700
+    assert "quantize" in found.fix
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "words"),
+    [
+        ("aten::native_batch_norm", [[64, 64, 64, 64], [64], [64], [64], [64]], "fold it"),
+        ("aten::bernoulli_", LARGE, "fewer dropouts"),
+    ],
+)
+def test_a_slow_operator_gets_the_fix_for_its_kind(tmp_path, name, shapes, words):
+    assert words in findings(tmp_path, ops(name, duration=280, shapes=shapes))["below-roofline"].fix

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from opscope.analysis.benchmark_spread import spread_of
+from opscope.analysis.benchmark_spread import spread_of, typical_ms
 from opscope.analysis.diff.runs import Entry, Run, Sides
 from opscope.model.benchmark import Benchmark, Measurement, Timing
 from opscope.model.errors import UsageError
@@ -85,8 +85,7 @@ def _rows(benchmark: Benchmark, telling: Sequence[str], no_mem: bool) -> dict[st
 def _entry(timing: Timing | None, peak_bytes: int | None) -> Entry | None:
     if timing is None:
         return None
-    spread = spread_of(timing)
-    time_ms = spread.mean_ms if spread.median_ms is None else spread.median_ms
+    time_ms = typical_ms(spread_of(timing))
     rounds = tuple(median(round_.samples_ms) for round_ in timing.rounds if round_.samples_ms)
     return None if time_ms is None else Entry(time_ms, rounds, peak_bytes=peak_bytes)
 

@@ -6,7 +6,6 @@ import polars as pl
 
 _LABEL, _CUT = pl.col("label"), pl.col("cut")
 _ATEN = "aten::"
-IS_CUT = pl.col("start_ns").is_null() & _LABEL.str.contains(r"(?:\.\.\.|…)$")
 
 
 def match_names(

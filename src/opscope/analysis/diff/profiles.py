@@ -7,15 +7,23 @@ from statistics import fmean
 import polars as pl
 
 from opscope.analysis.caveats import recording_warnings
-from opscope.analysis.diff.names import IS_CUT, match_names
+from opscope.analysis.diff.names import match_names
 from opscope.analysis.diff.runs import Entry, Run, Sides
-from opscope.analysis.layers import LAYER_LABEL
+from opscope.analysis.layers import layer_label
 from opscope.analysis.ledger import Ledger
 from opscope.analysis.memory import explain_memory
 from opscope.analysis.rows import known_sum
 from opscope.analysis.steps import time_steps
 from opscope.analysis.totals import cost_coverage
-from opscope.analysis.views import api_entries, choose_view, kernel_entries, lacking_views, shapes_of, view_label
+from opscope.analysis.views import (
+    IS_CUT,
+    api_entries,
+    choose_view,
+    kernel_entries,
+    lacking_views,
+    shapes_of,
+    view_label,
+)
 from opscope.model.errors import UsageError
 from opscope.model.profile import Schema, conform
 from opscope.model.vocabulary import NO_STEP
@@ -102,7 +110,7 @@ def _layer_entries(ledger: Ledger) -> pl.DataFrame:
     """A layer's calls are its own invocations, as in its report."""
     invoked = ledger.spans.filter(pl.col("id") == pl.col("layer_call")).select("step", "calls", label="layer")
     own = pl.when(pl.col("layer").is_null() & ledger.profile.is_timeline).then("calls")
-    return pl.concat([ledger.calls.with_columns(label=LAYER_LABEL, calls=own), invoked], how="diagonal")
+    return pl.concat([ledger.calls.with_columns(label=layer_label(ledger), calls=own), invoked], how="diagonal")
 
 
 def _in_steps(ledger: Ledger, table: pl.DataFrame, per_step: bool) -> pl.DataFrame:

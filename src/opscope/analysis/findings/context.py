@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
@@ -23,6 +24,22 @@ ATTAINABLE = 0.7
 INEFFICIENT = 0.3
 # A saving below this share of the wall time is not worth a finding.
 LEAST_SHARE = 0.02
+
+
+class Tools(NamedTuple):
+    """What advice calls a framework's own means."""
+
+    compiler: str
+    mixed_precision: str
+
+
+_TOOLS = {
+    "PyTorch": Tools("torch.compile", "torch.autocast"),
+    "Paddle": Tools("paddle.jit.to_static", "paddle.amp.auto_cast"),
+    "MXNet": Tools("hybridize()", "MXNet's AMP"),
+    "TensorFlow": Tools("XLA", "mixed precision"),
+    "JAX": Tools("jax.jit", "mixed precision"),
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -59,6 +76,13 @@ class Context:
     @cached_property
     def on_device(self) -> bool:
         return self.ledger.clock == "device"
+
+    @cached_property
+    def tools(self) -> Tools:
+        framework = (self.ledger.profile.meta.framework or "").partition(" ")[0]
+        if not framework and self.ledger.work["name"].str.contains("at::native").any():
+            framework = "PyTorch"
+        return _TOOLS.get(framework, Tools("a graph compiler", "mixed precision"))
 
     @cached_property
     def steps(self) -> int:

@@ -19,6 +19,8 @@ def find(context: Context) -> Iterator[Advice]:
         exposed_ns = _on_device(context) if context.idle else float(work["time_ns"].sum())
         exposed_ns += context.idle_ns("exchange")
         evidence = context.breakdown(work)
+    elif not ledger.profile.is_timeline:
+        exposed_ns, evidence = float(calls["time_ns"].sum()), context.breakdown(calls)
     else:
         exchanges = activities.exchanging(ledger).drop_nulls("start_ns")
         computing = Intervals.of(ledger.operators.filter(CATEGORY != "communication"))

@@ -38,7 +38,7 @@ def find(context: Context) -> Iterator[Advice]:
         id="fusion",
         problem=f"Chains of about {round(chains.height / count)} elementwise operators are "
         f"{context.share(float(chains['time_ns'].sum()))}",
-        fix="Fuse them with torch.compile, or use a fused operator.",
+        fix=f"Fuse them with {context.tools.compiler}, or use a fused operator.",
         saving_ns=saving_ns,
         method="Each chain of three or more, less the time of its median member.",
         evidence=[f"{context.count(count, 'chain')}.", *context.breakdown(chains)],

@@ -28,7 +28,9 @@ def find(context: Context) -> Iterator[Advice]:
     if saving_ns < _LEAST_SHARE * context.wall_ns or not saving_ns:
         return
     place = _place(context, gaps)
-    hint = ", or find it with --stacks" if place is None and context.ledger.profile.meta.framework else ""
+    meta = context.ledger.profile.meta
+    can_have_lines = meta.format == "torch-trace" or "python" in meta.facts
+    hint = ", or find it with opscope run --stacks" if place is None and can_have_lines else ""
     problem, fix = f"No operator runs for {context.time(saving_ns)}", f"Move that code off the stepping thread{hint}."
     if context.on_device:
         problem = f"The GPU waits {context.time(saving_ns)} for code outside operators"

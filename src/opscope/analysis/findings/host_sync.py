@@ -1,5 +1,6 @@
 """The host stops for the device, which then runs dry."""
 
+import re
 from collections.abc import Iterator
 
 import polars as pl
@@ -37,9 +38,10 @@ def find(context: Context) -> Iterator[Advice]:
     cause = ranked(costly, "cause", "lost_ns")[0]
     same = syncs.filter((pl.col("cause") == cause) & (pl.col("step").is_not_null() | (context.steps == 0)))
     written, fix = _CAUSES.get(cause, (cause, "Remove the wait, or move it to where the result is needed."))
+    times = re.sub(r"^1 time\b", "once", context.count(same["site"].n_unique(), "time"))
     yield Advice(
         id="host-sync",
-        problem=f"{written} stops the host {context.count(same['site'].n_unique(), 'time')}, and the GPU runs dry",
+        problem=f"{written} stops the host {times}, and the GPU runs dry",
         fix=fix,
         saving_ns=context.idle_ns("sync"),
         method="The GPU's idle time after each sync, up to the time that the host waited in it.",

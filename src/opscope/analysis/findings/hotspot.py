@@ -10,6 +10,7 @@ from opscope.model.kernel_names import short_name
 
 _LEAST_SHARE = 0.35
 _LEAST_SHARE_OF_WALL = 0.2
+_LEAST_CALLS = 4
 # Their own time is that of a whole graph or of waiting, and not one operator's.
 _CONTAINERS = (
     r"^(?:Torch-Compiled Region|CompiledFunction|CompiledFxGraph)"
@@ -18,10 +19,16 @@ _CONTAINERS = (
 
 
 def find(context: Context) -> Iterator[Advice]:
+    if not context.steps and _is_one_operation(context.calls):
+        return
     # Matrix work is what should dominate. Where it is slow, the roofline's finding says so.
     candidates = context.calls.filter(
         ~IS_MATRIX & (CATEGORY != "communication") & ~pl.col("label").str.contains(_CONTAINERS)
     )
+    # A report of modules names its rows by their classes, and a container's own time is no one operator's either.
+    layers = context.ledger.profile.meta.layers
+    holders = {layers[layer.parent].type or "" for layer in layers.values() if layer.parent in layers}
+    candidates = candidates.filter(~pl.col("label").is_in(list(holders)))
     for label in ranked(candidates, "label")[:1]:
         calls = candidates.filter(pl.col("label") == label)
         if (time_ns := float(calls["time_ns"].sum())) < _LEAST_SHARE * context.total_ns:
@@ -41,3 +48,9 @@ def find(context: Context) -> Iterator[Advice]:
             place=place_of(calls),
             calls=calls,
         )
+
+
+def _is_one_operation(calls: pl.DataFrame) -> bool:
+    """A file that holds next to nothing else is about that operator, so its share is no news."""
+    few = calls["calls"].null_count() == 0 and calls["calls"].sum() < _LEAST_CALLS
+    return few or calls["label"].n_unique() < 2

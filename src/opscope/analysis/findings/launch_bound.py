@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from opscope.analysis.findings.context import NAME, TIME, Advice, Context, place_of
+from opscope.analysis.findings.context import NAME, TIME, Advice, Context, place_of, ranked
 from opscope.model.units import duration, percent
 from opscope.model.vocabulary import OUTSIDE_OPERATORS
 
@@ -14,6 +14,9 @@ SHORT_GAP_NS = 1_000_000
 _TINY_NS = 30_000
 _PYTHON_PER_OP_NS = 20_000
 _LEAST_CALLS = 20
+# About what the host takes to launch a kernel.
+_LAUNCH_NS = 5_000
+_MANY_KERNELS = 1000
 _LEAST_SHARE_ON_DEVICE = 0.1
 _LEAST_SHARE_ON_HOST = 0.4
 
@@ -22,7 +25,7 @@ def find(context: Context) -> Iterator[Advice]:
     if context.ledger.profile.is_timeline:
         yield from _on_device(context) if context.on_device else _on_host(context)
     elif context.on_device:
-        yield from _in_summary(context)
+        yield from _in_summary(context) if context.ledger.apis.height else _by_kernel_times(context)
 
 
 def _on_device(context: Context) -> Iterator[Advice]:
@@ -38,7 +41,7 @@ def _on_device(context: Context) -> Iterator[Advice]:
         id=ID,
         problem=f"The GPU waits for the host to launch {context.count(context.work.height, 'kernel')}, half of them "
         f"under {duration(typical_ns / 1e6)}",
-        fix="Use CUDA graphs, torch.compile or a larger batch.",
+        fix=f"Use CUDA graphs, {context.tools.compiler} or a larger batch.",
         saving_ns=saving_ns,
         method="The GPU's gaps of under 1 ms that began before the next launch. Profiling itself widens them.",
         evidence=[f"{context.count(short.height, 'gap')}, of {duration(saving_ns / short.height / 1e6)} on average."],
@@ -58,7 +61,7 @@ def _on_host(context: Context) -> Iterator[Advice]:
     yield Advice(
         id=ID,
         problem=f"{context.count(tiny.height, 'operator')} take under {_TINY_NS // 1000} us each, mostly overhead",
-        fix="Batch or vectorize the work, or use torch.compile.",
+        fix=f"Batch or vectorize the work, or use {context.tools.compiler}.",
         saving_ns=saving_ns,
         method="The time of those operators, and up to 20 us of Python around each. Profiling itself adds to both.",
         evidence=context.breakdown(tiny),
@@ -87,4 +90,23 @@ def _in_summary(context: Context) -> Iterator[Advice]:
         view="api",
         rows=launches["name"].to_list(),
         judged_against_ns=max(launch_ns, context.wall_ns),
+    )
+
+
+def _by_kernel_times(context: Context) -> Iterator[Advice]:
+    tiny = context.work.filter((pl.col("kind") == "kernel") & (TIME / pl.col("calls") < _LAUNCH_NS))
+    time_ns, count = tiny.select(TIME.sum(), pl.col("calls").sum()).row(0)
+    if count < _MANY_KERNELS or 2 * time_ns < context.total_ns:
+        return
+    yield Advice(
+        id=ID,
+        problem=f"{count:,} kernels of {duration(time_ns / count / 1e6)} on average, which is less than a launch "
+        f"takes, are {context.share(time_ns)}",
+        fix=f"Use CUDA graphs, {context.tools.compiler} or a larger batch.",
+        saving_ns=time_ns,
+        method=f"The time of kernels that average under {_LAUNCH_NS // 1000} us. The waits between them come on top, "
+        "and the file doesn't have those.",
+        evidence=context.breakdown(tiny),
+        view="kernel",
+        rows=ranked(tiny, "name")[:5],
     )

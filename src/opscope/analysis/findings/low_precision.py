@@ -6,20 +6,21 @@ import polars as pl
 
 from opscope.analysis.costing import IS_MATRIX
 from opscope.analysis.findings.context import TIME, Advice, Context, place_of
+from opscope.model.peaks import Peaks
 from opscope.model.units import number
 
 _LEAST_GAIN = 1.9
 _LEAST_SHARE = 0.1
 
 
+# With no peaks, NVIDIA's kernels still name a generation that has tensor cores. An A100's gain is the largest of those.
+_TENSOR_CORES = {"bfloat16": r"^(?:ampere|sm[89]\d|sm1\d\d)_", "float16": r"^(?:volta|turing|sm7\d)_"}
+_MOST_GAIN = 16.0
+
+
 def find(context: Context) -> Iterator[Advice]:
     peaks = context.ledger.peaks
-    if peaks is None:
-        return
-    rates = peaks.flops_per_s
-    half = max(("bfloat16", "float16"), key=lambda dtype: rates.get(dtype, 0))
-    gains = {dtype: rates.get(half, 0) / rates[dtype] for dtype in ("float32", "tf32") if rates.get(dtype)}
-    gains = {dtype: gain for dtype, gain in gains.items() if gain >= _LEAST_GAIN}
+    half, gains = _measured_gains(peaks) if peaks else _likely_gains(context)
     calls = context.calls.filter(
         IS_MATRIX & pl.col("dtype").is_in(list(gains)) & pl.col("bound").ne_missing("overhead")
     )
@@ -27,18 +28,34 @@ def find(context: Context) -> Iterator[Advice]:
         return
     on_plain_units = 2 * calls.filter(pl.col("dtype") == "float32")["time_ns"].sum() > time_ns
     main = "float32" if on_plain_units else "tf32"
+    gain = number(gains[main], 2)
+    higher = f"{gain} times higher here" if peaks else f"up to {gain} times higher on such a GPU"
+    has_tf32 = "tf32" in peaks.flops_per_s if peaks else half == "bfloat16"
     # Half the bytes still have to move.
     least_ns = pl.max_horizontal(
         TIME / pl.col("dtype").replace_strict(gains, return_dtype=pl.Float64), pl.col("memory_ns") / 2
     )
     yield Advice(
         id="low-precision",
-        problem=f"Matmuls and convolutions in {main} are {context.share(time_ns)}, and {half} peaks "
-        f"{number(gains[main], 2)} times higher here",
-        fix=f"Use torch.autocast with {half}{', or allow TF32' if on_plain_units and 'tf32' in rates else ''}.",
+        problem=f"Matmuls and convolutions in {main} are {context.share(time_ns)}, and {half} peaks {higher}",
+        fix=f"Use {context.tools.mixed_precision} with {half}{', or allow TF32' * (on_plain_units and has_tf32)}.",
         saving_ns=context.saving_ns(calls, TIME - least_ns),
         method="Their time, sped up by the ratio of the two peaks, but not past the time to move half the bytes.",
         evidence=context.breakdown(calls),
         place=place_of(calls),
         calls=calls,
     )
+
+
+def _measured_gains(peaks: Peaks) -> tuple[str, dict[str, float]]:
+    """The fastest half precision, and how much faster it is than each wider dtype, where that is much."""
+    rates = peaks.flops_per_s
+    half = max(("bfloat16", "float16"), key=lambda dtype: rates.get(dtype, 0))
+    gains = {dtype: rates.get(half, 0) / rates[dtype] for dtype in ("float32", "tf32") if rates.get(dtype)}
+    return half, {dtype: gain for dtype, gain in gains.items() if gain >= _LEAST_GAIN}
+
+
+def _likely_gains(context: Context) -> tuple[str, dict[str, float]]:
+    names = context.work.filter(IS_MATRIX)["name"].unique()
+    half = next((dtype for dtype, pattern in _TENSOR_CORES.items() if names.str.contains(pattern).any()), "")
+    return half, {"float32": _MOST_GAIN} if half else {}

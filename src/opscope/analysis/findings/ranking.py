@@ -17,6 +17,7 @@ MODULES = (
     "slow_optimizer",
     "launch_bound",
     "host_code",
+    "idle_gpu",
     "memory_copies",
     "unaligned_shapes",
     "low_precision",

@@ -33,7 +33,7 @@ def find(context: Context) -> Iterator[Advice]:
         f"{context.count(calls.height, 'operator')}",
         fix=f"Create it with fused=True{', or else foreach=True' if per_tensor and context.on_device else ''}."
         if context.ledger.named(_HAS_FUSED_FORM, "range").height
-        else "Use a fused optimizer, or compile its step with torch.compile.",
+        else f"Use a fused optimizer, or compile its step with {context.tools.compiler}.",
         saving_ns=time_ns - min(one_pass_ns, calls.select(pl.col("bound_ns").sum()).item() / 4 or one_pass_ns),
         method="The optimizer's time and the waits within it, less one pass over the parameters.",
         evidence=context.breakdown(calls),

@@ -1,4 +1,4 @@
-"""One-time work inside the recording: a GPU context, compilation, autotuning, a cold first step."""
+"""One-time work inside the recording: a GPU context, compilation, autotuning, a cold first step or call."""
 
 from collections.abc import Iterator
 from statistics import median
@@ -6,21 +6,24 @@ from statistics import median
 import polars as pl
 
 from opscope.analysis import activities
-from opscope.analysis.findings.context import NAME, Advice, Context, place_of
+from opscope.analysis.findings.context import CATEGORY, NAME, TIME, Advice, Context, place_of
 from opscope.analysis.intervals import Intervals
 from opscope.analysis.totals import wall_ns
 from opscope.analysis.views import api_total_ns
-from opscope.model.units import duration, number
+from opscope.model.units import counted, duration, number
 
 ID = "startup-cost"
 _FIX = "Warm up before measuring, and keep the process alive between jobs."
 # A first step this much slower than every later one is no accident of noise.
 _COLD = 2.0
 _CONTEXT_NS = 100_000_000
+# How many times longer than its operator's others a cold call is: on the same shapes, and where they may differ.
+_COLD_CALL, _COLD_CALL_OF_ANY_SHAPE = 20, 100
+_COLD_CALL_NS, _LEAST_CALLS, _LEAST_SHARE_OF_CALLS = 1_000_000, 5, 0.2
 
 
 def find(context: Context) -> Iterator[Advice]:
-    found = [_in_summary(context), _in_timeline(context), _cold_step(context)]
+    found = [_in_summary(context), _in_timeline(context), _cold_step(context), _cold_calls(context)]
     if advice := max(filter(None, found), key=lambda advice: advice.saving_ns, default=None):
         yield advice
 
@@ -63,10 +66,10 @@ def _in_timeline(context: Context) -> Advice | None:
     saving_ns = int(context.idle.gaps["startup"].sum()) if context.idle else Intervals.of(spans).length_ns
     longest = spans.sort("duration_ns", descending=True).head(3)
     name, kind = longest.select("name", "kind").row(0)
-    what = f"Starting the GPU context and its libraries, most of all in {name}," if kind == "api" else "Compilation"
+    what = f"the GPU context and its libraries, most of all in {name}" if kind == "api" else "compilation"
     return Advice(
         id=ID,
-        problem=f"{what} took {duration(saving_ns / 1e6)} of start-up",
+        problem=f"Start-up took {duration(saving_ns / 1e6)}: {what}",
         fix=_FIX if kind == "api" else "Warm up for longer; if it recompiles, run with TORCH_LOGS=recompiles.",
         saving_ns=saving_ns,
         method="The time in compilation and in runtime calls of over 10 ms, while the device had nothing to do.",
@@ -93,4 +96,43 @@ def _cold_step(context: Context) -> Advice | None:
         evidence=[f"It is {number(first / max(1, median(later)), 2)} times the median of the other {len(later)}."],
         view="step",
         rows=[context.ledger.steps["name"][0]],
+    )
+
+
+def _cold_calls(context: Context) -> Advice | None:
+    """On the host, an operator's first call loads libraries and picks algorithms. A summary only has its longest."""
+    if context.on_device:
+        return None
+    calls = context.calls.filter(pl.col("owned") & ~pl.col("loading").fill_null(False) & (CATEGORY != "communication"))
+    is_timeline = context.ledger.profile.is_timeline
+    if is_timeline:
+        cases = (
+            calls.sort("start_ns")
+            .group_by("name", "signature")
+            .agg(TIME.sum(), pl.col("calls").sum(), pl.col("id").first(), max_ns=TIME.first())
+        )
+    else:
+        cases = calls
+    cases = cases.filter(pl.col("calls") >= _LEAST_CALLS)
+    usual = (TIME - pl.col("max_ns")) / (pl.col("calls") - 1)
+    factor = pl.when(pl.col("signature").is_null()).then(_COLD_CALL_OF_ANY_SHAPE).otherwise(_COLD_CALL)
+    least_ns = (usual * factor).clip(_COLD_CALL_NS)
+    cold = cases.with_columns(usual_ns=usual).filter(pl.col("max_ns") >= least_ns).sort("max_ns", descending=True)
+    saving_ns = float((cold["max_ns"] - cold["usual_ns"]).sum())
+    if cold.is_empty() or saving_ns < _LEAST_SHARE_OF_CALLS * context.total_ns:
+        return None
+    lines = [
+        f"{'The first' if is_timeline else 'One'} call of {name} took {duration(most_ns / 1e6)}, and the other "
+        f"{count - 1:,} {duration(usual_ns / 1e6)} each"
+        for name, count, most_ns, usual_ns in cold.select("name", "calls", "max_ns", "usual_ns").head(3).iter_rows()
+    ]
+    likewise = f"; likewise {counted(cold.height - 1, 'other operator')}" if cold.height > 1 else ""
+    return Advice(
+        id=ID,
+        problem=lines[0] + likewise,
+        fix="That is most likely start-up, and it skews the shares. Warm up before measuring.",
+        saving_ns=saving_ns,
+        method="Each such call, less the mean of its operator's others.",
+        evidence=[f"{line}." for line in lines[1:]],
+        calls=calls.filter(pl.col("id").is_in(cold["id"].implode())),
     )

@@ -16,6 +16,7 @@ from opscope.analysis.ranks.summary import Summary, summarise
 from opscope.analysis.ranks.totals import job_totals, rank_row, rank_time
 from opscope.analysis.report import Analysis
 from opscope.analysis.rows import by_time
+from opscope.analysis.selection import check_view_name
 from opscope.model.errors import InputError, UsageError
 from opscope.model.natural_order import natural_order
 from opscope.model.ranks import Ranks
@@ -34,8 +35,7 @@ class JobAnalysis:
 
     def report(self, by: str | None = None) -> Report:
         view, given = by or self._header.by, self._header.views
-        if view not in ALL_VIEWS:
-            raise UsageError(f"There is no view {view!r}. Choose from {', '.join(ALL_VIEWS)}.")
+        check_view_name(by)
         if by and view not in given:
             title = self._header.subject.title
             raise UsageError(f"No rank of {title} can be shown by {view}. Its views are: {', '.join(given)}.")

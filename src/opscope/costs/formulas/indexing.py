@@ -137,11 +137,6 @@ def bucketize(x: Tensor, boundaries: Tensor, as_int32: Argument) -> Cost:
     return Cost(0, traffic(x, probed, like(x, "int32" if as_int32 else "int64")), x.dtype)
 
 
-@formula("aten::isin", category="indexing")
-def isin(elements: Tensor, candidates: Argument) -> Cost:
-    return Cost(0, traffic(elements, candidates, like(elements, "bool")), elements.dtype)
-
-
 @formula("aten::searchsorted", category="indexing")
 def searchsorted(boundaries: Tensor, x: Tensor, as_int32: Argument) -> Cost:
     return bucketize(x, boundaries, as_int32)

@@ -115,6 +115,17 @@ def topk(x: Tensor, k: int, dim: int) -> Cost:
     return _reduce(x, x.numel // x.shape[dim] * k, x.dtype, "int64", flops=0)
 
 
+@formula("aten::isin", category="reduction")
+def isin(elements: Tensor, candidates: Argument) -> Cost:
+    return Cost(0, traffic(elements, candidates, like(elements, "bool")), elements.dtype)
+
+
+@formula(*aten("_unique _unique2 unique_dim unique_consecutive"), category="reduction")
+def unique(x: Tensor) -> Cost:
+    """How much it writes depends on the values."""
+    return Cost(0, None, x.dtype)
+
+
 def _transform(x: Tensor, shape: tuple[int, ...], dims: tuple[int, ...], out: Tensor, per_point: float) -> Cost:
     """The usual 5 N log2 N for complex data, and half that for real."""
     points = math.prod(shape[dim] for dim in dims)

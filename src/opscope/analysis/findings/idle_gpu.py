@@ -1,0 +1,28 @@
+"""A GPU that is mostly idle, in a file that lacks the launches that would say why."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from opscope.analysis.findings.context import Advice, Context
+from opscope.model.units import duration
+
+_LEAST_SHARE = 0.3
+
+
+def find(context: Context) -> Iterator[Advice]:
+    idle_ns = context.idle_ns("unknown")
+    if context.gaps is None or not idle_ns or idle_ns < _LEAST_SHARE * context.wall_ns:
+        return
+    gaps = context.gaps.filter(pl.col("unknown") > 0).with_columns(time_ns="unknown")
+    longest_ns = gaps.select(pl.col("time_ns").max()).item()
+    yield Advice(
+        id="idle-gpu",
+        problem=f"The GPU is idle for {context.time(idle_ns)}, up to {duration(longest_ns / 1e6)} at a stretch, and "
+        "the file lacks the host's calls that would say why",
+        fix="Record those too, and only once start-up is over.",
+        saving_ns=idle_ns,
+        method="The gaps before work whose launch the file lacks.",
+        evidence=[f"{context.count(gaps.height, 'gap')}."],
+        gaps=gaps,
+    )

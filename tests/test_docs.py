@@ -1,38 +1,33 @@
-"""The manual's commands and examples match the product."""
+"""The help's examples, the manual's links, and the contributors' examples."""
 
 import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import typer.main
+from support.command import opscope
 from support.kineto import Trace
+from support.manual import PAGES, ROOT, blocks
 
-from opscope.cli.main import _app
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+from opscope.cli.main import COMMANDS, _app
 
 
-def blocks(page, language):
-    fenced = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
-    return [text for named, text in fenced if named == language]
-
-
-def commands():
-    lines = (line for page in PAGES for block in blocks(page, "") for line in block.splitlines())
-    return sorted({found[1] for line in lines if (found := re.search(r"(?:^|\$ |\| |-m |/)opscope ([^>#]+)", line))})
-
-
-@pytest.mark.parametrize("line", commands())
-def test_every_command_parses(line):
-    name, *words = shlex.split(line)
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_commands_help_has_an_example_that_parses(name):
     command = typer.main.get_command(_app(name)).commands[name]
-    context = command.make_context(name, words)
-    assert not context.args
-    assert "Example: opscope" in command.help
+    example = shlex.split(command.help.partition(f"Example: opscope {name}")[2])
+    assert example
+    assert not command.make_context(name, example).args
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("opscope r", ["run", "report"]), ("opscope diff --fail", ["--fail-above"])]
+)
+def test_the_shell_completes_commands_and_options(typed, offered):
+    asked = {"_OPSCOPE_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
+    assert opscope(env=asked).stdout.split() == offered
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -19,7 +19,7 @@ from opscope.model.files import whole_file
 from opscope.model.peaks import Bandwidth, Peaks
 
 BUSY_MARK = ", on a busy machine"
-_METHOD_VERSION = 1
+_METHOD_VERSION = 2
 _PROBE_TIMEOUT_S = 120
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 

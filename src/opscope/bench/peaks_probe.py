@@ -84,6 +84,13 @@ def _torch_trials(torch: Any) -> list[Trial]:
             out = torch.empty(size, size, dtype=getattr(torch, result))
             yield Trial("flops_per_s", name, 2 * size**3, partial(multiply, a, b.t(), out=out))
 
+    def quantized_linears() -> Iterator[Trial]:
+        """On many CPUs these have the only good int8 kernel."""
+        for size in MATMUL_SIZES:
+            x = torch.ones(size, size)
+            packed = torch.ops.quantized.linear_prepack(torch.quantize_per_tensor(x, 1.0, 0, torch.qint8))
+            yield Trial("flops_per_s", "int8", 2 * size**3, partial(torch.ops.quantized.linear_dynamic, x, packed))
+
     def convolutions(name: str) -> Iterator[Trial]:
         for batch, channels in ((1, 8), (1, 32), (1, 128), (4, 128), (16, 128), (64, 128)):
             x, weight = (
@@ -96,6 +103,7 @@ def _torch_trials(torch: Any) -> list[Trial]:
 
     trials = [t for name in ("float64", "float32", "bfloat16", "float16", "int8") for t in _growing(matmuls(name))]
     trials += [t for name in ("float32", "bfloat16", "float16") for t in _growing(convolutions(name))[-1:]]
+    trials += _growing(quantized_linears())[-1:]
     memory, one = torch.ones(WORKING_SETS_BYTES[-1] // 4), torch.ones(1)
     trials += _streams(memory, lambda to, source: partial(to.copy_, source), lambda part: part.neg_)
     return [*trials, Trial("overhead", "", 1, partial(torch.add, one, one))]

@@ -68,11 +68,11 @@ def beside(busy):
             process.wait()
 
 
-def record(folder, plan, seconds, whole_calls):
+def record(folder, plan, seconds, whole_calls, saved_only):
     """Go round all the kinds of run until the time is up, so that each kind meets the same drift."""
     folder.mkdir(parents=True, exist_ok=True)
     end = time.monotonic() + seconds * (1 - SHARE_FOR_WHOLE_CALLS * bool(whole_calls))
-    commands = {percent: parse_command(command(plan, percent)) for percent in (0, 10)}
+    commands = {percent: parse_command(command(plan, percent)) for percent in (() if saved_only else (0, 10))}
     turns = {percent: TurnTaking(commands[0], commands[percent], Options()) for percent in commands}
     log = {"pair_seconds": [], "calls": []}
     for number in count():
@@ -80,7 +80,7 @@ def record(folder, plan, seconds, whole_calls):
             path = folder / f"saved{percent}-{number:03}{name}.opscope"
             run = [sys.executable, "-m", "opscope", "run", "-q", "--exit", "--force", "-o", str(path)]
             subprocess.run([*run, *command(plan, percent)], check=True, stdout=subprocess.DEVNULL)
-        if number % 2 == 0:
+        if number % 2 == 0 and not saved_only:
             opscope.benchmark(*BENCHMARKED, quick=True, threads=plan["threads"]).save(
                 folder / f"bench-{number:03}.opscope"
             )
@@ -179,6 +179,8 @@ def evaluate(folder, operator, null_trials, planted_trials):
         f"{len(plain)} saved runs, {len(slowed)} with 30% planted, and {len(list(folder.glob('bench-*')))} benchmarks"
     ]
     for percent, planted, trials in ((0, "nothing", null_trials), (10, "10%", planted_trials)):
+        if not log["timings"]:
+            continue
         timings = Timings(*log["timings"][str(percent)])
         ledgers = list(zip(*(ledgers_in(folder, f"{side}{percent}") for side in ("before", "after")), strict=True))
         draws = [DrawnPairs(timings, ledgers, median(log["pair_seconds"]), chance) for _ in range(trials)]
@@ -203,7 +205,10 @@ def main():
     parser.add_argument("--machines", nargs="+", choices=("quiet", "busy"), default=["quiet", "busy"])
     parser.add_argument("--whole-calls", type=int, default=1, help="whole --run calls of each kind on each machine")
     parser.add_argument("--smoke", action="store_true", help="one round of runs, to see that the script works")
+    parser.add_argument("--saved-only", action="store_true", help="spend all the time on saved runs")
     options = parser.parse_args()
+    if options.saved_only:
+        options.whole_calls = 0
     if options.smoke:
         options.minutes, options.machines, options.whole_calls = 0, ["quiet"], 0
     with tempfile.TemporaryDirectory() as scratch:
@@ -215,7 +220,8 @@ def main():
         for machine in options.machines:
             if not (pool / machine / "log.json").exists():
                 with beside(busy=machine == "busy"):
-                    record(pool / machine, plan, options.minutes * 60 / len(options.machines), options.whole_calls)
+                    seconds = options.minutes * 60 / len(options.machines)
+                    record(pool / machine, plan, seconds, options.whole_calls, options.saved_only)
         trials = (4, 2) if options.smoke else (100, 30)
         results = [evaluate(pool / machine, plan["operator"], *trials) for machine in options.machines]
     print("| machine | mode | planted | result | target | the total's verdicts | mean ratio |")

@@ -22,6 +22,7 @@ def test_three_steps_are_skipped_and_ten_recorded():
     assert calls(recording) == 20
     assert names(recording, "range").count("Optimizer.step#SGD.step") == 10
     assert (meta.step_rule, len(meta.warmup_ns), meta.warnings) == ("the optimizer (SGD) steps", 3, ())
+    assert meta.probe_ns > 0
 
 
 def test_each_step_starts_where_the_last_ended():

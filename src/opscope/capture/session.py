@@ -13,11 +13,13 @@ import threading
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from opscope.capture import bound
 from opscope.capture.frameworks import Capture, ImportWatch, NothingRecorded, attach
 from opscope.capture.options import Options
+from opscope.capture.speed import time_probe_ns
 from opscope.capture.steps import Rule, Step, StepFinder
 from opscope.model.units import counted
 
@@ -62,6 +64,7 @@ class Session:
         self._bound: bound.Bound | None = None
         self._marks = 0
         self._facts: dict[str, str] = {}
+        self._probes_ns: list[int] = []
         self._exit_due = self._closed = False
         self._pid, self._thread = os.getpid(), threading.current_thread()
 
@@ -151,6 +154,7 @@ class Session:
         recorded = len(self._recorded(self._takes[-1])) if self._takes else 0
         waited_too_long = not self._running and count > warmup + MAX_WAIT_STEPS
         if recorded >= self.options.steps or (recorded and not self._running) or waited_too_long:
+            self._probes_ns.append(time_probe_ns())
             self._finish_rule(self._capture)
             return True
         started = not self._running and (count >= warmup or count == 1) and self._start()
@@ -159,6 +163,7 @@ class Session:
         self._bound.renew(bound.RECORDED_STEP if count >= warmup else bound.PROVISIONAL)
         if count == warmup:
             self._capture.warmed_up()
+            self._probes_ns = [time_probe_ns()]
         return started or count == warmup
 
     def _finish_rule(self, capture: Capture) -> None:
@@ -208,6 +213,7 @@ class Session:
         profile = profile.with_meta(
             step_rule=self.finder.rule_words if steps else None,
             warmup_ns=tuple(step.end.time_ns - step.start.time_ns for step in before),
+            probe_ns=round(fmean(self._probes_ns)) if self._probes_ns else None,
             facts=profile.meta.facts | (self._facts or capture.facts) | {"python": platform.python_version()},
         )
         profile = replace(profile, signatures=with_user_costs(profile.signatures))

@@ -127,6 +127,8 @@ class Meta(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Host memory that tensors held when recording began."""
     peak_bytes: int | None = None
     """The peak that the file or framework states, where there are no memory events."""
+    probe_ns: int | None = None
+    """The time of a fixed job just before and after the recorded steps, which shows the machine's speed then."""
     peaks: Peaks | None = None
     tracks: tuple[str, ...] = ()
     layers: dict[str, Layer] = {}

@@ -35,6 +35,39 @@ def test_five_runs_catch_a_30_percent_slowdown_of_every_row():
     assert share(comparisons(200, 5, {"drift": 0.05}, factor=1.3), "slower") >= 0.9
 
 
+def probed(runs, probe_ns):
+    return [run._replace(probe_ns=probe_ns) for run in runs]
+
+
+def comparisons_across_a_change_of_speed(slowness, **change):
+    """The machine is calm within each side, and `slowness` times slower for the runs after."""
+    all_sides = [Machine(seed, **CALM).sides(5, **change) for seed in range(30)]
+    return [
+        compare_saved(sides._replace(before=probed(sides.before, 1000), after=probed(sides.after, 1000 * slowness)))
+        for sides in all_sides
+    ]
+
+
+@pytest.mark.parametrize(("slowness", "side"), [(1.4, "after"), (1 / 1.4, "before")])
+def test_a_lasting_change_of_the_machines_speed_is_not_blamed_on_the_program(slowness, side):
+    diffs = comparisons_across_a_change_of_speed(slowness, factor=slowness)
+    assert {row.verdict for diff in diffs for row in (diff.total, *diff.rows)} == {"unsure"}
+    assert any(f"40% slower for the runs {side}" in note for note in diffs[0].notes)
+    assert share(comparisons_across_a_change_of_speed(1, factor=slowness), "unsure") == 0
+
+
+@pytest.mark.parametrize("slowness", [1.4, 0.9])
+def test_a_real_slowdown_shows_through_a_change_of_the_machines_speed(slowness):
+    diffs = comparisons_across_a_change_of_speed(slowness, factor=slowness, extra_ms=3)
+    assert share(diffs, "slower") == 1
+
+
+def test_the_hosts_speed_is_no_excuse_for_device_time():
+    sides = Machine(0, **CALM).sides(5, factor=1.4)._replace(clock="device", on_device=True)
+    diff = compare_saved(sides._replace(before=probed(sides.before, 1000), after=probed(sides.after, 1400)))
+    assert diff.total.verdict == "slower"
+
+
 def test_one_run_calls_a_gross_change_and_not_a_modest_one():
     assert share(comparisons(100, 1, CALM, factor=2), "slower") == 1
     assert share(comparisons(100, 1, CALM, factor=0.5), "faster") == 1

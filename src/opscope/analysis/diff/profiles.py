@@ -151,6 +151,7 @@ def _run(ledger: Ledger, table: pl.DataFrame, view: str, per_step: bool) -> Run:
         peak_growth_bytes=memory.peak_growth_bytes if memory else None,
         cost_coverage=cost_coverage(ledger),
         warnings=tuple(recording_warnings(ledger)),
+        probe_ns=meta.probe_ns,
     )
 
 

@@ -29,6 +29,7 @@ class Run(NamedTuple):
     peak_growth_bytes: int | None = None
     cost_coverage: float | None = None
     warnings: tuple[str, ...] = ()
+    probe_ns: int | None = None
 
 
 class Sides(NamedTuple):

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from opscope.analysis.diff import intervals
 from opscope.analysis.diff.context import differences_of, notes_of, side_of, warnings_of
+from opscope.analysis.diff.drift import allowing_for, drift_notes, drift_of
 from opscope.analysis.diff.intervals import TOTAL_RISK, allowed_margin, margin_of_runs, narrowest, verdict_of
 from opscope.analysis.diff.outliers import steady_runs
 from opscope.analysis.diff.rows import COUNTS, by_change, has_changed, mean_ms, row_of
@@ -30,10 +31,13 @@ def compare_saved(given: Sides) -> Diff:
     total = _row("total", before, after, TOTAL_RISK, _allowance(sides), evidence)
     if evidence == "runs" and _work_moved_alike(total):
         total = _row("total", before, after, _EXPECTED_RISK, _allowance(sides), evidence)
-    rows = _rows(sides, evidence)
-    differences, notes = differences_of(sides), notes_of(sides)
+    host_drift = drift_of(sides) if evidence == "runs" else 1.0
+    drift = 1.0 if sides.on_device else host_drift
+    total, rows = allowing_for(drift, total), tuple(allowing_for(drift, row) for row in _rows(sides, evidence))
+    step_time = _step_time(sides, total, evidence)
+    differences, notes = differences_of(sides), [*notes_of(sides), *drift_notes(host_drift)]
     is_noisy = evidence == "runs" and total.verdict == "unsure" and not differences
-    if is_noisy and (steadied := _against_unchanged_rows(sides, total, rows)):
+    if is_noisy and (steadied := _against_unchanged_rows(sides, total, rows, drift)):
         total = steadied
         notes.append("The runs are noisy, so the total's interval takes unchanged rows to show the machine's speed.")
     if evidence == "one run" and total.ratio_interval:
@@ -51,7 +55,7 @@ def compare_saved(given: Sides) -> Diff:
         differences=differences,
         warnings=(*differences, *warnings_of(sides)),
         total=total,
-        step_time=_step_time(sides, total, evidence),
+        step_time=step_time and allowing_for(host_drift, step_time),
         rows=rows,
         advice=_advice(sides, evidence) if total.verdict == "unsure" else None,
         notes=tuple(notes),
@@ -154,7 +158,7 @@ def _work_moved_alike(total: DiffRow) -> bool:
     return any(old and new and (new / old) ** direction > _WORK_FACTOR for old, new in counts)
 
 
-def _against_unchanged_rows(sides: Sides, total: DiffRow, rows: Sequence[DiffRow]) -> DiffRow | None:
+def _against_unchanged_rows(sides: Sides, total: DiffRow, rows: Sequence[DiffRow], drift: float) -> DiffRow | None:
     """Drift slows all rows together. Where some plainly changed, the rest measure it, so it can be divided out."""
     steady = [row.name for row in rows if not has_changed(row)]
     if sides.clock is None or len(steady) == len(rows) or total.ratio is None:
@@ -165,7 +169,7 @@ def _against_unchanged_rows(sides: Sides, total: DiffRow, rows: Sequence[DiffRow
     times = [list(zip(side, control, strict=True)) for side, control in zip(sides[:2], controls, strict=True)]
     if not all(control > _LEAST_CONTROL * run.total.time_ms for side in times for run, control in side):
         return None
-    if _row_of_means(*controls).verdict in ("slower", "faster"):
+    if allowing_for(drift, _row_of_means(*controls)).verdict in ("slower", "faster"):
         return None
     relative = _row_of_means(*([run.total.time_ms / control for run, control in side] for side in times))
     assert relative.ratio_interval

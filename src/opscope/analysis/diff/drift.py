@@ -1,0 +1,38 @@
+"""A machine can hold one speed for minutes, and then another. Runs on either side of that agree among themselves."""
+
+from statistics import fmean
+
+from msgspec import structs
+
+from opscope.analysis.diff.context import differences_of
+from opscope.analysis.diff.intervals import verdict_of
+from opscope.analysis.diff.runs import Sides
+from opscope.model.diff import DiffRow
+
+_WORTH_SAYING = 1.1
+
+
+def drift_of(sides: Sides) -> float:
+    """How many times slower the machine was for the runs after, or 1 if they don't all say."""
+    before, after = ([run.probe_ns for run in side if run.probe_ns] for side in sides[:2])
+    if (len(before), len(after)) != (len(sides.before), len(sides.after)) or differences_of(sides):
+        return 1.0
+    return fmean(after) / fmean(before)
+
+
+def allowing_for(drift: float, row: DiffRow) -> DiffRow:
+    """A program may feel all of the drift or none of it, so the interval covers both."""
+    if row.ratio_interval is None or drift == 1:
+        return row
+    low, high = row.ratio_interval
+    interval = min(low, low / drift), max(high, high / drift)
+    return structs.replace(row, ratio_interval=interval, verdict=verdict_of(interval))
+
+
+def drift_notes(drift: float) -> list[str]:
+    if (factor := max(drift, 1 / drift)) < _WORTH_SAYING:
+        return []
+    side = "after" if drift > 1 else "before"
+    return [
+        f"The machine itself was {factor - 1:.0%} slower for the runs {side}. Host times' intervals allow for that."
+    ]

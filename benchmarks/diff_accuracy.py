@@ -149,7 +149,7 @@ def saved_comparisons(before, after, length, trials, chance):
 
 def table_row(machine, mode, planted, results, operator):
     if not results:
-        return f"| {machine} | {mode} | {planted} | the pool is too small | | | |"
+        return f"| {machine} | {mode} | {planted} | too few in the pool | | | |"
     verdicts = Counter(result.total.verdict for result in results)
     if planted == "nothing":
         called = ("slower", "faster")

@@ -67,6 +67,9 @@ class Diff(Struct, frozen=True, kw_only=True):
     """Of device, threads or versions. They also lead `warnings`."""
     warnings: tuple[str, ...] = ()
     total: DiffRow
+    machine_ratio: float | None = None
+    """Set where the total's interval and verdict hold for equal speed of the machine, which was this many times slower
+    for the runs after. The times and the ratio are as measured."""
     step_time: DiffRow | None = None
     """The wall time of a step, where `total` is something else, such as the device's time."""
     rows: tuple[DiffRow, ...]

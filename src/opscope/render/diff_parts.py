@@ -28,7 +28,13 @@ def _side(side: Side) -> str:
 def verdict_line(diff: Diff) -> str:
     unit = " a step" if diff.per_step else ""
     clock = " of device time" if diff.clock == "device" and diff.evidence != "paired" else ""
-    return f"{_OPENINGS[diff.total.verdict]}: {_movement(diff.total, clock + unit)}"
+    total, opening = diff.total, _OPENINGS[diff.total.verdict]
+    if diff.machine_ratio and total.ratio:
+        return (
+            f"{opening} at equal machine speed: ×{_ratio(total.ratio / diff.machine_ratio)} ({_bounds(total)}). "
+            f"As measured, {duration(total.before_ms)} → {duration(total.after_ms)}{unit}"
+        )
+    return f"{opening}: {_movement(total, clock + unit)}"
 
 
 def figure_lines(diff: Diff) -> list[str]:
@@ -44,8 +50,11 @@ def _movement(row: DiffRow, unit: str) -> str:
     text = f"{duration(row.before_ms)} → {duration(row.after_ms)}{unit}"
     if row.ratio is None:
         return text
-    bounds = f"between {interval_text(row).replace('–', ' and ')}" if row.ratio_interval else "no interval"
-    return f"{text}, ×{_ratio(row.ratio)} ({bounds})"
+    return f"{text}, ×{_ratio(row.ratio)} ({_bounds(row)})"
+
+
+def _bounds(row: DiffRow) -> str:
+    return f"between {interval_text(row).replace('–', ' and ')}" if row.ratio_interval else "no interval"
 
 
 def cause_lines(diff: Diff) -> list[str]:

@@ -1,5 +1,6 @@
 """Seeded simulations, with drift between runs, outlying runs and stalled steps."""
 
+import re
 from statistics import fmean
 
 import pytest
@@ -7,6 +8,7 @@ from support.noisy import Machine
 
 from opscope.analysis.diff.runs import Entry
 from opscope.analysis.diff.saved import compare_saved
+from opscope.render.diff_parts import verdict_line
 
 CALM = {"drift": 0.005, "outliers": 0, "stalls": 0, "process": 0.003}
 
@@ -60,6 +62,14 @@ def test_a_lasting_change_of_the_machines_speed_is_not_blamed_on_the_program(slo
 def test_a_real_slowdown_shows_through_a_change_of_the_machines_speed(slowness):
     diffs = comparisons_across_a_change_of_speed(slowness, factor=slowness, extra_ms=3)
     assert share(diffs, "slower") == 1
+
+
+def test_a_faster_machine_does_not_hide_more_work_where_the_other_rows_and_the_probe_agree_on_it():
+    for diff in comparisons_across_a_change_of_speed(0.7, factor=0.7, extra_ms=3):
+        low, high = diff.total.ratio_interval
+        assert diff.total.ratio == pytest.approx(0.91, abs=0.04)
+        assert (diff.total.verdict, diff.machine_ratio) == ("slower", pytest.approx(0.7)) and low < 1.3 < high
+        assert re.fullmatch(r"Slower at equal machine speed: ×1\.[23]\d .* As measured, .* a step", verdict_line(diff))
 
 
 def test_the_hosts_speed_is_no_excuse_for_device_time():

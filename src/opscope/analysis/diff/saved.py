@@ -37,8 +37,9 @@ def compare_saved(given: Sides) -> Diff:
     step_time = _step_time(sides, total, evidence)
     differences, notes = differences_of(sides), [*notes_of(sides), *drift_notes(host_drift)]
     is_noisy = evidence == "runs" and total.verdict == "unsure" and not differences
+    machine_ratio = None
     if is_noisy and (steadied := _against_unchanged_rows(sides, total, rows, drift)):
-        total = steadied
+        total, machine_ratio = steadied, drift if drift != 1 else None
         notes.append("The runs are noisy, so the total's interval takes unchanged rows to show the machine's speed.")
     if evidence == "one run" and total.ratio_interval:
         notes.append("One run a side can't show the noise between runs, so the intervals include an allowance for it.")
@@ -55,6 +56,7 @@ def compare_saved(given: Sides) -> Diff:
         differences=differences,
         warnings=(*differences, *warnings_of(sides)),
         total=total,
+        machine_ratio=machine_ratio,
         step_time=step_time and allowing_for(host_drift, step_time),
         rows=rows,
         advice=_advice(sides, evidence) if total.verdict == "unsure" else None,
@@ -174,7 +176,7 @@ def _against_unchanged_rows(sides: Sides, total: DiffRow, rows: Sequence[DiffRow
     relative = _row_of_means(*([run.total.time_ms / control for run, control in side] for side in times))
     assert relative.ratio_interval
     low, high = relative.ratio_interval
-    interval = min(low, total.ratio) / _KNOCK_ON, max(high, total.ratio) * _KNOCK_ON
+    interval = min(low, total.ratio / drift) / _KNOCK_ON, max(high, total.ratio / drift) * _KNOCK_ON
     verdict = verdict_of(interval)
     return structs.replace(total, ratio_interval=interval, verdict=verdict) if verdict in ("slower", "faster") else None
 

@@ -31,10 +31,12 @@ def _document(diff: Diff) -> Document:
     total = diff.total
     clock = {"device": "GPU time", "host": "host time"}.get(diff.clock or "", "time")
     per = " a step" if diff.per_step else ""
+    basis = " at equal machine speed" if diff.machine_ratio else ""
+    ratio = total.ratio and total.ratio / (diff.machine_ratio or 1)
     figures = [
         Figure("Before", duration(total.before_ms), _size(diff.before)),
         Figure("After", duration(total.after_ms), _size(diff.after)),
-        Figure("After over before", _ratio(total.ratio), _interval(total.ratio_interval) or "no interval"),
+        Figure(f"After over before{basis}", _ratio(ratio), _interval(total.ratio_interval) or "no interval"),
     ]
     if step := diff.step_time:
         figures.append(Figure("Step time", _ratio(step.ratio), f"{_from_to(step)}, {step.verdict}"))
@@ -45,7 +47,7 @@ def _document(diff: Diff) -> Document:
         "comparison",
         f"{diff.before.title} → {diff.after.title}",
         [f"by {diff.by}"],
-        f"{_VERDICTS[total.verdict]}: {clock} goes from {_from_to(total)}{per}.",
+        f"{_VERDICTS[total.verdict]}{basis}: {clock} goes from {_from_to(total)}{per}.",
         figures,
         [_waterfall(diff, f"ms{per}"), _ratios(diff), _table(diff)],
         summary=[line for line in (diff.gate and diff.gate.message, diff.advice) if line],

@@ -10,12 +10,14 @@ MODEL = "distilbert/distilbert-base-uncased"
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--freeze-embedding", action="store_true")
     options = parser.parse_args()
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
     texts = [f"Review {number}: " + "the plot drags, but the last act is a delight. " * 8 for number in range(512)]
     tokens = tokenizer(texts, truncation=True, max_length=64, return_tensors="pt")["input_ids"]
     samples = [{"input_ids": row, "labels": torch.tensor(number % 2)} for number, row in enumerate(tokens)]
+    model = AutoModelForSequenceClassification.from_pretrained(MODEL)
+    model.get_input_embeddings().requires_grad_(not options.freeze_embedding)
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(
             folder,
@@ -26,6 +28,5 @@ if __name__ == "__main__":
             max_steps=14,
             save_strategy="no",
             use_cpu=True,
-            bf16=options.bf16,
         )
-        Trainer(AutoModelForSequenceClassification.from_pretrained(MODEL), arguments, train_dataset=samples).train()
+        Trainer(model, arguments, train_dataset=samples).train()

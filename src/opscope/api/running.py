@@ -15,7 +15,6 @@ from opscope.capture.session import Session
 from opscope.model.errors import OpscopeError
 
 if TYPE_CHECKING:
-    from opscope.model.peaks import Peaks
     from opscope.model.profile import Profile
 
 
@@ -92,19 +91,8 @@ def profile_of(session: Session, title: str) -> "Profile":
         return profile.with_meta(peaks=peaks_for(meta.device_name or "", memory_bytes))
     profile = profile.with_meta(device_name=profile.meta.facts["cpu"])
     if rank and rank.world_size > 1:  # ranks that measured at once would slow each other down
-        return profile.with_meta(peaks=_fitting(cached_peaks(meta.threads), meta.framework))
+        return profile.with_meta(peaks=cached_peaks(meta.threads))
     try:
-        return profile.with_meta(peaks=_fitting(machine_peaks(meta.threads), meta.framework))
+        return profile.with_meta(peaks=machine_peaks(meta.threads))
     except (OpscopeError, KeyboardInterrupt) as error:
         return profile.with_warnings(f"Could not measure this machine's peaks: {str(error) or 'interrupted.'}")
-
-
-def _fitting(peaks: "Peaks | None", framework: str | None) -> "Peaks | None":
-    """A narrow dtype that measures slower than float32 has a poor kernel in PyTorch, which is no limit to others."""
-    from msgspec import structs
-
-    if peaks is None or (framework or "").startswith("PyTorch"):
-        return peaks
-    least = peaks.flops_per_s.get("float32", 0)
-    rates = {dtype: rate for dtype, rate in peaks.flops_per_s.items() if rate >= least or dtype == "float64"}
-    return structs.replace(peaks, flops_per_s=rates)

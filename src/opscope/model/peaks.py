@@ -26,7 +26,11 @@ class Peaks(Struct, frozen=True, kw_only=True):
 
     def flops_for(self, dtype: str | None) -> float | None:
         family = (dtype or "").partition("_")[0].replace("uint", "int")
-        return self.flops_per_s.get(family, self.flops_per_s.get("any"))
+        rate = self.flops_per_s.get(family, self.flops_per_s.get("any"))
+        if rate and self.threads and family != "float64":
+            # A CPU's kernel can always widen a narrow dtype, so a lower measured rate is no limit.
+            return max(rate, self.flops_per_s.get("float32", 0))
+        return rate
 
     def bandwidth_for(self, working_set_bytes: float) -> float | None:
         fitting = (b for b in self.bandwidths if b.up_to_bytes is None or working_set_bytes <= b.up_to_bytes)

@@ -3,6 +3,9 @@
 import pytest
 from support.kineto import A100, BF16, Trace
 
+from opscope.api.recording import Recording
+from opscope.model.peaks import Bandwidth, Peaks
+
 STEPS = 4
 LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
 LARGE = [[4096, 4096]]
@@ -264,3 +267,26 @@ def test_thin_products_are_one_finding_whatever_their_names(tmp_path):
 )
 def test_a_slow_operator_gets_the_fix_for_its_kind(tmp_path, name, shapes, words):
     assert words in findings(tmp_path, ops(name, duration=280, shapes=shapes))["below-roofline"].fix
+
+
+def product_on_a_cpu(tmp_path, dtype, bfloat16_rate):
+    """It takes 100 ms, where float32's peak would do it in 20."""
+    trace = Trace()
+    trace.run("aten::mm", 100_000, [[1000, 1000]] * 2, dtype)
+    rates = {"float32": 1e11, "bfloat16": bfloat16_rate}
+    peaks = Peaks(name="CPU", source="made", flops_per_s=rates, bandwidths=(Bandwidth(None, 1e10),), threads=1)
+    return Recording(trace.load(tmp_path).profile.with_meta(peaks=peaks)).report()
+
+
+def test_half_precision_that_the_cpu_emulates_is_the_cause_and_no_limit(tmp_path):
+    report = product_on_a_cpu(tmp_path, BF16, 1e10)
+    (found,) = report.findings
+    assert (found.id, found.saving_ms) == ("emulated-precision", pytest.approx(100 - 20 / 0.7))
+    assert "float32 10 times faster" in found.message
+    assert (report.rows[0].of_limit, report.warnings) == (pytest.approx(0.2), ())
+
+
+@pytest.mark.parametrize(("dtype", "bfloat16_rate"), [(BF16, 1e11), ("float", 1e10)])
+def test_a_slow_product_of_large_matrices_is_not_told_to_grow(tmp_path, dtype, bfloat16_rate):
+    (found,) = product_on_a_cpu(tmp_path, dtype, bfloat16_rate).findings
+    assert found.id == "below-roofline" and "large enough" in found.fix

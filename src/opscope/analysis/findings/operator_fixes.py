@@ -8,6 +8,7 @@ from opscope.analysis.findings.context import Context, ranked
 from opscope.model.signature import Tensor
 
 _DRAWS = "bernoulli|normal_|uniform_|random_|exponential_|dropout"
+_LARGE_SIDE = 128
 
 
 def fix_for(context: Context, calls: pl.DataFrame) -> str:
@@ -21,6 +22,8 @@ def fix_for(context: Context, calls: pl.DataFrame) -> str:
     if category == "matmul" and bound == "memory":
         weights = "" if trains else " quantize the weights, or"
         return f"The products are thin, and mostly read their weights:{weights} raise the batch."
+    if category == "matmul" and not context.on_device and _are_large(tensors):
+        return "The matrices are large enough, so look for other work on the cores, or too many threads."
     if category == "matmul":
         return "Use larger or squarer matrices, or batch the small ones."
     if category == "convolution":
@@ -43,6 +46,12 @@ def fix_for(context: Context, calls: pl.DataFrame) -> str:
     if any(map(_is_strided, tensors)):
         return "It reads across its input's layout: keep the last dimension contiguous."
     return "Fuse it with its neighbours, or work in place to spare the allocation."
+
+
+def _are_large(tensors: list[Tensor]) -> bool:
+    """Whether a CPU's matrix kernels have room to reach their rate."""
+    sides = [side for tensor in tensors if len(tensor.shape) > 1 for side in tensor.shape[-2:]]
+    return min(sides, default=0) >= _LARGE_SIDE
 
 
 def _is_channels_last(tensor: Tensor) -> bool:

@@ -21,6 +21,7 @@ MODULES = (
     "memory_copies",
     "unaligned_shapes",
     "low_precision",
+    "emulated_precision",
     "indexing",
     "fusion",
     "hotspot",

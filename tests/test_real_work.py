@@ -184,3 +184,15 @@ def test_a_functional_loss_and_the_clipping_of_gradients_are_named():
     assert layers["(loss)"].flops == pytest.approx(STEPS * 9 * ROWS * WIDTH, rel=0.01)
     assert layers["(optimizer: clipping)"].flops == pytest.approx(STEPS * 3 * 2 * WIDTH * (WIDTH + 1), rel=0.01)
     assert not layers["(no layer)"].flops
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_quantized_layers_that_take_one_input_have_each_its_own_cost():
+    layers = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 48))
+    model = torch.ao.quantization.quantize_dynamic(layers, {nn.Linear}, torch.qint8)
+    with opscope.profile(warmup=1, steps=1) as recording:
+        for _ in range(2):
+            model(torch.ones(2, 5, 64))
+    rows = {row.name: row for row in recording.report("layer").rows}
+    assert (rows["0"].flops, rows["1"].flops) == (2 * 10 * 64 * 64, 2 * 10 * 64 * 48)
+    assert rows["1"].bytes == 4 * 10 * 64 + 64 * 48 + 4 * 10 * 48

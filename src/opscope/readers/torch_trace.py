@@ -23,6 +23,7 @@ from opscope.readers.torch_autograd import stated_phase, with_forward_links, wit
 from opscope.readers.torch_collectives import collectives_of
 from opscope.readers.torch_labels import label_of
 from opscope.readers.torch_modules import with_module_paths
+from opscope.readers.torch_packed import with_packed_weights
 from opscope.readers.torch_signatures import parse_signature, with_list_dtypes
 from opscope.readers.torch_tables import Tables, read_tables
 
@@ -49,6 +50,7 @@ def read(source: Source) -> list[Part]:
     spans, layers = with_module_paths(spans)
     spans = with_phases(with_forward_links(spans))
     signatures = with_list_dtypes(parse_signature(op, inputs) for op, inputs in tables.keys["signature"])
+    spans, signatures = with_packed_weights(spans, signatures)
     collectives = collectives_of(spans, tables.keys["message"], signatures)
     distributed = _mapping(header.get("distributedInfo"))
     device = _device_of(header, spans)

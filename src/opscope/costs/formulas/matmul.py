@@ -83,6 +83,13 @@ def linear_with_rows_of_weights(x: Tensor, weight: Tensor, bias_or_scales: Argum
     return _linear(x, weight.shape[0], weight, bias_or_scales) if weight.shape[1] == x.shape[-1] else None
 
 
+@formula("quantized::linear_dynamic", "quantized::linear_relu_dynamic", category="matmul")
+def dynamic_linear(x: Tensor, weight: Tensor) -> Cost:
+    """The input is quantized on the way, so the arithmetic is in the weights' dtype."""
+    cost = _linear(x, weight.shape[0], weight)
+    return Cost(cost.flops, cost.bytes, weight.dtype)
+
+
 @formula(*aten("_weight_int4pack_mm _weight_int4pack_mm_for_cpu"), category="matmul")
 def int4_mm(x: Tensor, packed: Tensor, _group_size: Argument, scales_and_zeros: Tensor) -> Cost:
     return _linear(x, scales_and_zeros.shape[1], packed, scales_and_zeros)

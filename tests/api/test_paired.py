@@ -11,6 +11,7 @@ from support.command import opscope as command_line
 from support.noisy import Machine, timings
 
 import opscope
+from opscope.analysis.diff.paired import compare_paired
 from opscope.api.paired import Question, decide
 from opscope.api.workers import OutOfTime, parse_command
 from opscope.capture.frameworks import NothingRecorded
@@ -58,6 +59,14 @@ def test_a_budget_that_ends_first_leaves_it_unsure_and_says_what_to_do():
     diff = decide(SimulatedPairs(0, 1.02, most=2), Question())
     assert (diff.total.verdict, diff.before.runs) == ("unsure", 2)
     assert "--budget" in diff.advice
+
+
+@pytest.mark.parametrize(("profiled_factor", "warned"), [(0.7, False), (1.3, True)])
+def test_rows_that_contradict_the_total_come_with_a_warning(profiled_factor, warned):
+    machine = Machine(0, drift=0.005, outliers=0, stalls=0)
+    diff = compare_paired(timings([machine.pair(0.7) for _ in range(6)]), machine.sides(2, factor=profiled_factor))
+    assert diff.total.verdict == "faster"
+    assert any("may not show its cause" in warning for warning in diff.warnings) == warned
 
 
 @pytest.fixture

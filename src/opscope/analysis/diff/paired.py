@@ -14,7 +14,7 @@ from opscope.analysis.diff.outliers import steady_means
 from opscope.analysis.diff.rows import by_change, has_changed, row_of
 from opscope.analysis.diff.runs import Entry, Sides, entries_of
 from opscope.model.diff import Diff, DiffRow, Side
-from opscope.model.units import counted
+from opscope.model.units import counted, duration
 from opscope.model.vocabulary import OUTSIDE_OPERATORS, PROFILER_OVERHEAD
 
 _MOST_PROFILED_PAIRS = 6
@@ -47,6 +47,7 @@ def compare_paired(timings: Timings, sides: Sides | None) -> Diff:
     note = f"The total is wall time with no profiler on, from {counted(count, 'pair')} of fresh processes."
     if sides:
         note += f" The rows are from {len(sides.before)} more under the profiler, and the last row is the difference."
+    remainder = _remainder(total, rows, sides)
     return Diff(
         compares="profile",
         by=sides.by if sides else "op",
@@ -56,9 +57,9 @@ def compare_paired(timings: Timings, sides: Sides | None) -> Diff:
         before=Side(title=timings.titles[0], runs=count, steps=steps),
         after=Side(title=timings.titles[1], runs=count, steps=steps),
         differences=differences,
-        warnings=(*differences, *timings.warnings, *(warnings_of(sides) if sides else ())),
+        warnings=(*differences, *timings.warnings, *(warnings_of(sides) if sides else ()), *_unequal(total, remainder)),
         total=total,
-        rows=(*rows, _remainder(total, rows, sides)),
+        rows=(*rows, remainder),
         advice="The budget ended first. Raise --budget, or run on a quieter machine."
         if total.verdict == "unsure"
         else None,
@@ -116,6 +117,20 @@ def _rows(sides: Sides, allowance: float) -> tuple[DiffRow, ...]:
             )
         rows.append(row_of(name, before, after, margin, (before_ms, after_ms)))
     return by_change(rows)
+
+
+def _unequal(total: DiffRow, remainder: DiffRow) -> list[str]:
+    gap_ms = abs(remainder.change_ms or 0)
+    if (
+        remainder.name != PROFILER_OVERHEAD
+        or total.verdict not in ("slower", "faster")
+        or gap_ms <= abs(total.change_ms or 0)
+    ):
+        return []
+    return [
+        f"The rows, which are timed under the profiler, miss the total's change by {duration(gap_ms)}. That is more "
+        "than the change itself, so they may not show its cause."
+    ]
 
 
 def _remainder(total: DiffRow, rows: Sequence[DiffRow], sides: Sides | None) -> DiffRow:

@@ -9,7 +9,8 @@ from opscope.analysis.diff.intervals import verdict_of
 from opscope.analysis.diff.runs import Sides
 from opscope.model.diff import DiffRow
 
-_WORTH_SAYING = 1.1
+# Less than this may be the probe's own noise.
+_MARKED = 1.1
 
 
 def drift_of(sides: Sides) -> float:
@@ -29,10 +30,14 @@ def allowing_for(drift: float, row: DiffRow) -> DiffRow:
     return structs.replace(row, ratio_interval=interval, verdict=verdict_of(interval))
 
 
+def is_marked(drift: float) -> bool:
+    return max(drift, 1 / drift) >= _MARKED
+
+
 def drift_notes(drift: float) -> list[str]:
-    if (factor := max(drift, 1 / drift)) < _WORTH_SAYING:
+    if not is_marked(drift):
         return []
-    side = "after" if drift > 1 else "before"
+    side, factor = ("after", drift) if drift > 1 else ("before", 1 / drift)
     return [
         f"The machine itself was {factor - 1:.0%} slower for the runs {side}. Host times' intervals allow for that."
     ]

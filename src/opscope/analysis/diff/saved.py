@@ -7,7 +7,7 @@ from msgspec import structs
 
 from opscope.analysis.diff import intervals
 from opscope.analysis.diff.context import differences_of, notes_of, side_of, warnings_of
-from opscope.analysis.diff.drift import allowing_for, drift_notes, drift_of
+from opscope.analysis.diff.drift import allowing_for, drift_notes, drift_of, is_marked
 from opscope.analysis.diff.intervals import TOTAL_RISK, allowed_margin, margin_of_runs, narrowest, verdict_of
 from opscope.analysis.diff.outliers import steady_runs
 from opscope.analysis.diff.rows import COUNTS, by_change, has_changed, mean_ms, row_of
@@ -39,7 +39,7 @@ def compare_saved(given: Sides) -> Diff:
     is_noisy = evidence == "runs" and total.verdict == "unsure" and not differences
     machine_ratio = None
     if is_noisy and (steadied := _against_unchanged_rows(sides, total, rows, drift)):
-        total, machine_ratio = steadied, drift if drift != 1 else None
+        total, machine_ratio = steadied, drift if is_marked(drift) else None
         notes.append("The runs are noisy, so the total's interval takes unchanged rows to show the machine's speed.")
     if evidence == "one run" and total.ratio_interval:
         notes.append("One run a side can't show the noise between runs, so the intervals include an allowance for it.")
@@ -176,7 +176,8 @@ def _against_unchanged_rows(sides: Sides, total: DiffRow, rows: Sequence[DiffRow
     relative = _row_of_means(*([run.total.time_ms / control for run, control in side] for side in times))
     assert relative.ratio_interval
     low, high = relative.ratio_interval
-    interval = min(low, total.ratio / drift) / _KNOCK_ON, max(high, total.ratio / drift) * _KNOCK_ON
+    ratio = total.ratio / drift if is_marked(drift) else total.ratio
+    interval = min(low, ratio) / _KNOCK_ON, max(high, ratio) * _KNOCK_ON
     verdict = verdict_of(interval)
     return structs.replace(total, ratio_interval=interval, verdict=verdict) if verdict in ("slower", "faster") else None
 

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.long
 
 COMMAND = re.compile(r"^(?:\$ | +- run: )?((?:opscope|torchrun|nvprof|python -c) .*?)(?: +#.*)?$", re.MULTILINE)
 # The least sampling that still goes through all that the command does.
-BRIEFLY = {"opscope bench": " --runs 1 --warmup 0", " --run ": " --budget 1"}
+BRIEFLY = {"opscope bench": " --quick --runs 1 --warmup 0", " --run ": " --budget 1"}
 NVPROF = """==1== Profiling application: python train.py
 ==1== Profiling result:
             Type  Time(%)      Time     Calls       Avg       Min       Max  Name

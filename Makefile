@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PIP_FLAGS ?= --quiet
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
@@ -24,15 +25,15 @@ frameworks: .venv/.frameworks .venv-mxnet/.installed
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install $(PIP_FLAGS) --editable ".[dev]"
 	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/.frameworks: .venv/.installed
-	$(BIN)/python -m pip install --quiet --editable ".[dev,paddle,jax,onnx]"
+	$(BIN)/python -m pip install $(PIP_FLAGS) --editable ".[dev,paddle,jax,onnx]"
 	touch $@
 
 .venv-mxnet/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv-mxnet
-	.venv-mxnet/bin/python -m pip install --quiet --editable ".[mxnet]"
+	.venv-mxnet/bin/python -m pip install $(PIP_FLAGS) --editable ".[mxnet]"
 	touch $@

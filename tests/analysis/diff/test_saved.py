@@ -72,6 +72,13 @@ def test_a_faster_machine_does_not_hide_more_work_where_the_other_rows_and_the_p
         assert re.fullmatch(r"Slower at equal machine speed: ×1\.[23]\d .* As measured, .* a step", verdict_line(diff))
 
 
+@pytest.mark.parametrize(("probe_ns", "verdict"), [(1000, "slower"), (1600, "unsure")])
+def test_one_run_a_side_allows_for_the_machines_speed_too(probe_ns, verdict):
+    sides = Machine(0, **CALM).sides(1, factor=2)
+    diff = compare_saved(sides._replace(before=probed(sides.before, 1000), after=probed(sides.after, probe_ns)))
+    assert diff.total.verdict == verdict
+
+
 def test_the_hosts_speed_is_no_excuse_for_device_time():
     sides = Machine(0, **CALM).sides(5, factor=1.4)._replace(clock="device", on_device=True)
     diff = compare_saved(sides._replace(before=probed(sides.before, 1000), after=probed(sides.after, 1400)))

@@ -31,7 +31,7 @@ def compare_saved(given: Sides) -> Diff:
     total = _row("total", before, after, TOTAL_RISK, _allowance(sides), evidence)
     if evidence == "runs" and _work_moved_alike(total):
         total = _row("total", before, after, _EXPECTED_RISK, _allowance(sides), evidence)
-    host_drift = drift_of(sides) if evidence == "runs" else 1.0
+    host_drift = drift_of(sides)
     drift = 1.0 if sides.on_device else host_drift
     total, rows = allowing_for(drift, total), tuple(allowing_for(drift, row) for row in _rows(sides, evidence))
     step_time = _step_time(sides, total, evidence)

@@ -83,3 +83,8 @@ class Diff(Struct, frozen=True, kw_only=True):
     cut_rows: int = 0
     """How many rows `--top` and `--filter` left out, and the sum of their changes."""
     cut_change_ms: float = 0.0
+
+    @property
+    def judged_ratio(self) -> float | None:
+        """The ratio that the total's interval and verdict are about."""
+        return self.total.ratio and self.total.ratio / (self.machine_ratio or 1)

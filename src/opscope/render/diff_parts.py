@@ -29,9 +29,9 @@ def verdict_line(diff: Diff) -> str:
     unit = " a step" if diff.per_step else ""
     clock = " of device time" if diff.clock == "device" and diff.evidence != "paired" else ""
     total, opening = diff.total, _OPENINGS[diff.total.verdict]
-    if diff.machine_ratio and total.ratio:
+    if diff.machine_ratio:
         return (
-            f"{opening} at equal machine speed: ×{_ratio(total.ratio / diff.machine_ratio)} ({_bounds(total)}). "
+            f"{opening} at equal machine speed: ×{_ratio(diff.judged_ratio)} ({_bounds(total)}). "
             f"As measured, {duration(total.before_ms)} → {duration(total.after_ms)}{unit}"
         )
     return f"{opening}: {_movement(total, clock + unit)}"

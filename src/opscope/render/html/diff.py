@@ -32,11 +32,12 @@ def _document(diff: Diff) -> Document:
     clock = {"device": "GPU time", "host": "host time"}.get(diff.clock or "", "time")
     per = " a step" if diff.per_step else ""
     basis = " at equal machine speed" if diff.machine_ratio else ""
-    ratio = total.ratio and total.ratio / (diff.machine_ratio or 1)
     figures = [
         Figure("Before", duration(total.before_ms), _size(diff.before)),
         Figure("After", duration(total.after_ms), _size(diff.after)),
-        Figure(f"After over before{basis}", _ratio(ratio), _interval(total.ratio_interval) or "no interval"),
+        Figure(
+            f"After over before{basis}", _ratio(diff.judged_ratio), _interval(total.ratio_interval) or "no interval"
+        ),
     ]
     if step := diff.step_time:
         figures.append(Figure("Step time", _ratio(step.ratio), f"{_from_to(step)}, {step.verdict}"))
